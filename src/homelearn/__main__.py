@@ -1,0 +1,5 @@
+import sys
+
+from homelearn.cli.main import main
+
+sys.exit(main())

@@ -1,0 +1,1 @@
+"""What the training loop and the methods both stand on."""

@@ -1,0 +1,84 @@
+"""The processes of a run, and what they exchange."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+import torch
+import torch.distributed as dist
+import torch.nn.functional as F
+from torch import Tensor
+
+from homelearn.errors import HomelearnError
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Ranks:
+    """This process's place among all. The default is a process on its own."""
+
+    rank: int = 0
+    count: int = 1
+
+    @property
+    def is_first(self) -> bool:
+        return self.rank == 0
+
+    def rows(self, batch_size: int, rank: int | None = None) -> slice:
+        """A process's rows of the global batch. Shares differ by at most one row."""
+        rank = self.rank if rank is None else rank
+        return slice(batch_size * rank // self.count, batch_size * (rank + 1) // self.count)
+
+    def gather(self, own_rows: Tensor, batch_size: int) -> Tensor:
+        """The whole batch from each process's rows.
+
+        The backward pass sums over processes. When each then computes the same loss of the whole
+        batch, DDP's averaging cancels that sum exactly.
+        """
+        if self.count == 1:
+            return own_rows
+        whole: Tensor = _Gather.apply(own_rows, self, batch_size)
+        return whole
+
+    def anyone(self, flags: list[bool], device: torch.device) -> list[bool]:
+        """For each flag, whether any process has raised it."""
+        if self.count == 1:
+            return flags
+        votes = torch.tensor(flags, dtype=torch.int32, device=device)
+        dist.all_reduce(votes)
+        return [vote > 0 for vote in votes.tolist()]
+
+    def from_first(self, work: Callable[[], T]) -> T:
+        """Do `work` in the first process alone. All get its result, or its error."""
+        if self.count == 1:
+            return work()
+        outcome: list[Any] = [None, None]
+        if self.is_first:
+            try:
+                outcome[0] = work()
+            except (HomelearnError, OSError) as error:
+                outcome[1] = error
+        dist.broadcast_object_list(outcome)
+        if outcome[1] is not None:
+            raise outcome[1]
+        result: T = outcome[0]
+        return result
+
+
+class _Gather(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, own_rows: Tensor, ranks: Ranks, batch_size: int) -> Tensor:
+        ctx.rows = ranks.rows(batch_size)
+        shares = [ranks.rows(batch_size, rank) for rank in range(ranks.count)]
+        sizes = [share.stop - share.start for share in shares]
+        padded = F.pad(own_rows, (0, 0, 0, max(sizes) - len(own_rows))).contiguous()
+        parts = [torch.empty_like(padded) for _ in sizes]
+        dist.all_gather(parts, padded)
+        return torch.cat([part[:size] for part, size in zip(parts, sizes, strict=True)])
+
+    @staticmethod
+    def backward(ctx: Any, *upstream: Tensor) -> tuple[Tensor, None, None]:
+        summed = upstream[0].clone(memory_format=torch.contiguous_format)
+        dist.all_reduce(summed)
+        return summed[ctx.rows], None, None

@@ -1,0 +1,27 @@
+"""Random numbers as functions of (seed, purpose, position), so that a resumed run is exact."""
+
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import numpy as np
+import torch
+
+
+def generator(seed: int, purpose: str, *position: int) -> np.random.Generator:
+    return np.random.default_rng([zlib.crc32(purpose.encode()), *position, seed])
+
+
+@contextmanager
+def seeded_torch(
+    seed: int, purpose: str, *position: int, device: torch.device | None = None
+) -> Iterator[None]:
+    """Seed torch's generators, which layers draw from, and give the caller's back afterwards."""
+    number = int(generator(seed, purpose, *position).integers(2**63))
+    kind = "cpu" if device is None else device.type
+    devices = [device.index or 0] if device is not None and kind != "cpu" else []
+    with torch.random.fork_rng(devices, device_type=kind):
+        torch.default_generator.manual_seed(number)
+        if devices:
+            getattr(torch, kind).manual_seed(number)
+        yield

@@ -1,0 +1,1 @@
+"""Images as users have them, turned into pixels that an encoder can take."""

@@ -1,0 +1,113 @@
+"""The training images, decoded once into a file. Memory stays flat in their number."""
+
+import hashlib
+import shutil
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import msgspec
+import numpy as np
+import torch
+from torch import Tensor
+
+from homelearn.data.decode import Pixels, decode
+from homelearn.data.preprocessing import Preprocessing
+from homelearn.data.reading import Skipped, read_each
+from homelearn.data.source import Source
+from homelearn.errors import HomelearnError
+from homelearn.files import replacing, write_whole
+
+_PIXELS, _INDEX = "pixels.bin", "index.json"
+
+
+@dataclass(frozen=True)
+class Layout:
+    """How images are stored: this many pixels a side, as bytes or else as float32."""
+
+    size: int
+    as_bytes: bool
+
+
+@dataclass(frozen=True)
+class _Index:
+    key: str | None
+    digest: str
+    channels: int
+    layout: Layout
+    kept: list[int]
+    skipped: list[tuple[int, str]]
+
+
+class PixelCache:
+    """Rows of prepared images. Row i is image `kept[i]` of the source."""
+
+    def __init__(self, folder: Path) -> None:
+        index = msgspec.json.decode((folder / _INDEX).read_bytes(), type=_Index)
+        self.key, self.digest, self.layout = index.key, index.digest, index.layout
+        self.kept, self.skipped = np.array(index.kept), index.skipped
+        self._path = folder / _PIXELS
+        self._shape = (index.channels, index.layout.size, index.layout.size)
+
+    def __len__(self) -> int:
+        return len(self.kept)
+
+    def take(self, rows: Sequence[int], device: torch.device) -> Tensor:
+        """(N, C, size, size) float32 images in about 0..1."""
+        batch = np.empty(
+            (len(rows), *self._shape), np.uint8 if self.layout.as_bytes else np.float32
+        )
+        # Mapping the file would be no faster, and would count all of it as this process's memory.
+        with self._path.open("rb", buffering=0) as file:
+            for image, row in zip(batch, rows, strict=True):
+                file.seek(int(row) * image.nbytes)
+                if file.readinto(image.data) != image.nbytes:
+                    raise HomelearnError(f"{self._path} is damaged. Delete its folder, and rerun.")
+        images = torch.from_numpy(batch).to(device, non_blocking=True)
+        return images.float().div_(255) if self.layout.as_bytes else images
+
+
+def has_cache(folder: Path) -> bool:
+    return (folder / _INDEX).exists() and (folder / _PIXELS).exists()
+
+
+def cached_pixels(
+    folder: Path, source: Source, preprocessing: Preprocessing, layout: Layout
+) -> PixelCache:
+    """The cache of the source's training images, rebuilt unless it is sure to be current."""
+    indices, stamp = source.indices("train"), source.stamp()
+    key = None
+    if stamp is not None:
+        facts = [stamp, indices, preprocessing.channels, preprocessing.ranges, layout]
+        key = hashlib.sha256(msgspec.json.encode(facts)).hexdigest()
+        if has_cache(folder) and (cache := PixelCache(folder)).key == key:
+            return cache
+
+    shutil.rmtree(folder, ignore_errors=True)
+    folder.mkdir()
+    needed = len(indices) * preprocessing.channels * layout.size**2 * (1 if layout.as_bytes else 4)
+    if needed > (free := shutil.disk_usage(folder).free):
+        raise HomelearnError(
+            f"The decoded images need {needed / 1e9:.1f} GB in {folder.parent}, and the disk has "
+            f"{free / 1e9:.1f} GB free. Choose another --out, or a smaller --image-size."
+        )
+
+    def stored(item: object) -> Pixels:
+        image = preprocessing.prepare(decode(item, at_least=2 * layout.size), layout.size)
+        if layout.as_bytes:
+            image = (image * 255).round().clip(0, 255).astype(np.uint8)
+        return np.ascontiguousarray(image)
+
+    kept, skipped, digest = [], Skipped(), hashlib.sha256()
+    with replacing(folder / _PIXELS) as partial, partial.open("wb") as file:
+        for index, image in read_each(source, indices, stored, skipped):
+            kept.append(index)
+            digest.update(image.data)
+            file.write(image.data)
+    reasons = [
+        (i, skipped.reasons[name]) for i in indices if (name := source.names[i]) in skipped.reasons
+    ]
+    reasons = [(index, ascii(reason)[1:-1]) for index, reason in reasons]
+    contents = _Index(key, digest.hexdigest(), preprocessing.channels, layout, kept, reasons)
+    write_whole(folder / _INDEX, msgspec.json.encode(contents))
+    return PixelCache(folder)

@@ -1,0 +1,82 @@
+"""Decoding many images in parallel, in order, with bounded memory, and naming the failures."""
+
+import os
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass, field
+from itertools import islice
+from typing import TypeVar
+
+from homelearn.data.decode import UnreadableImage
+from homelearn.data.source import Source
+from homelearn.errors import HomelearnError
+from homelearn.terminal import printable, say, track
+
+T = TypeVar("T")
+
+MOST_UNREADABLE = 0.1
+_IMAGES_A_TASK = 16
+_MOST_THREADS = 16
+
+
+@dataclass
+class Skipped:
+    """The images that could not be read. More than a share `tolerated` of them is an error."""
+
+    tolerated: float = MOST_UNREADABLE
+    reasons: dict[str, str] = field(default_factory=dict)
+
+    def add(self, name: str, reason: str, total: int) -> None:
+        if not self.tolerated:
+            raise HomelearnError(f"Cannot read image {printable(name)}: {reason}")
+        self.reasons[name] = reason
+        say(f"Skipped {printable(name)}: {printable(reason)}")
+        if len(self.reasons) == total:
+            raise HomelearnError(f"None of the {total} images can be read.")
+        if len(self.reasons) > self.tolerated * total:
+            raise HomelearnError(
+                f"More than a tenth of the {total} images are unreadable. "
+                "Repair or remove the files named above."
+            )
+
+
+def attempt_each(
+    source: Source, indices: Sequence[int], work: Callable[[object], T]
+) -> Iterator[tuple[int, T | UnreadableImage]]:
+    def attempt(items: list[object]) -> list[T | UnreadableImage]:
+        results: list[T | UnreadableImage] = []
+        for item in items:
+            try:
+                results.append(work(item))
+            except UnreadableImage as error:
+                # A fresh error holds no traceback, and so none of the decoder's buffers.
+                results.append(UnreadableImage(str(error)))
+        return results
+
+    def in_order() -> Iterator[T | UnreadableImage]:
+        threads = min(_MOST_THREADS, os.cpu_count() or 1)
+        items = source.fetch(indices)
+        pending: deque[Future[list[T | UnreadableImage]]] = deque()
+        with ThreadPoolExecutor(threads) as pool:
+            while chunk := list(islice(items, _IMAGES_A_TASK)):
+                pending.append(pool.submit(attempt, chunk))
+                if len(pending) > 2 * threads:
+                    yield from pending.popleft().result()
+            while pending:
+                yield from pending.popleft().result()
+
+    return zip(indices, in_order(), strict=True)
+
+
+def read_each(
+    source: Source, indices: Sequence[int], work: Callable[[object], T], skipped: Skipped
+) -> Iterator[tuple[int, T]]:
+    """`work` on each readable image, beside its index, so that no row can slip."""
+    for index, result in track(attempt_each(source, indices, work), "Reading", len(indices)):
+        if isinstance(result, UnreadableImage):
+            skipped.add(source.names[index], str(result), len(indices))
+        else:
+            yield index, result
+    if skipped.reasons:
+        say(f"Skipped {len(skipped.reasons)} of {len(indices)} images as unreadable.")

@@ -1,0 +1,71 @@
+"""What every kind of DATA becomes: named images, with labels, splits and groups where known."""
+
+import hashlib
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+Split = Literal["train", "val", "test", "other"]
+
+SPLIT_NAMES: dict[str, Split] = {
+    "train": "train",
+    "training": "train",
+    "val": "val",
+    "valid": "val",
+    "validation": "val",
+    "test": "test",
+    "testing": "test",
+}
+
+
+@dataclass(frozen=True)
+class Source:
+    description: str
+    names: Sequence[str]
+    labels: Sequence[str | None]
+    splits: Sequence[Split]
+    fetch: Callable[[Sequence[int]], Iterator[object]]
+    """Gives what `decode` takes, for rising indices."""
+    files: Callable[[], Iterable[str | Path]] | None = None
+    """The files that the images come from. There are none for data in memory."""
+    groups: Sequence[str | None] | None = None
+    root: Path | None = None
+    """Where each image is a file, the folder that `names` are relative to."""
+    table: Path | None = None
+
+    def __len__(self) -> int:
+        return len(self.names)
+
+    def indices(self, split: Split) -> list[int]:
+        return [index for index, own in enumerate(self.splits) if own == split]
+
+    def inputs(self) -> list[Path]:
+        """The tables and arrays that this was read from, which no output may replace."""
+        files = self.files() if self.files and self.root is None else ()
+        return [Path(file) for file in (*files, self.table) if file]
+
+    def fingerprint(self) -> str:
+        """Changes when any file, label, split or group does."""
+        facts = (self.stamp(), self.labels, self.splits, self.groups)
+        return hashlib.sha256(ascii(facts).encode()).hexdigest()
+
+    def stamp(self) -> str | None:
+        """Changes when any file does. None where that cannot be told without reading."""
+        if self.files is None:
+            return None
+        digest = hashlib.sha256()
+        for file in self.files():
+            try:
+                stat = Path(file).stat()
+                # The change time also moves when a tool restores the modification time.
+                facts = (str(file), stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns)
+                digest.update(ascii(facts).encode())
+            except OSError:
+                digest.update(ascii(str(file)).encode())
+        return digest.hexdigest()
+
+
+def trainable(splits: Sequence[Split]) -> Sequence[Split]:
+    """A split means something only beside a training split. Without one, all is for training."""
+    return splits if "train" in splits else ["train"] * len(splits)

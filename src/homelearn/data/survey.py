@@ -1,0 +1,117 @@
+"""A look at some of the training images, from which the defaults follow."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from homelearn.core.seeds import generator
+from homelearn.data.decode import Pixels, UnreadableImage, decode
+from homelearn.data.preprocessing import Preprocessing, Range, fitted_range
+from homelearn.data.reading import attempt_each
+from homelearn.data.source import Source
+from homelearn.errors import HomelearnError
+from homelearn.terminal import printable
+
+SAMPLE_SIZE = 512
+_GLANCE_SIZE = 32
+# Standard errors by which top and bottom must differ before images count as having an "up".
+_UPRIGHT_EVIDENCE = 3.5
+
+
+@dataclass(frozen=True)
+class Survey:
+    side: int
+    """The median of the images' longer sides."""
+    channels: int
+    ranges: dict[str, Range]
+    mean: tuple[float, ...]
+    std: tuple[float, ...]
+    upright: bool
+    """Whether the images' tops differ from their bottoms, as in photographs."""
+
+    @property
+    def is_8_bit(self) -> bool:
+        return list(self.ranges) == ["uint8"]
+
+
+@dataclass(frozen=True)
+class _Glance:
+    side: int
+    bands: int
+    dtype: np.dtype[np.generic]
+    lowest: float
+    highest: float
+    samples: Pixels
+    """An even grid of the image's pixels, in its own type."""
+
+
+def survey(source: Source, indices: Sequence[int]) -> Survey:
+    chosen = generator(0, "survey").permutation(len(indices))[:SAMPLE_SIZE]
+    results = list(attempt_each(source, sorted(indices[i] for i in chosen), _glance))
+    glances = [result for _, result in results if isinstance(result, _Glance)]
+    if not glances:
+        index, error = results[0]
+        raise HomelearnError(
+            f"No image of {source.description} can be read. "
+            f"The first is {printable(source.names[index])}: {printable(error)}"
+        )
+
+    # Grey and colour images mix. Any other number of bands goes only with its like.
+    kinds = Counter(3 if glance.bands == 1 else glance.bands for glance in glances)
+    channels = kinds.most_common(1)[0][0]
+    glances = [g for g in glances if g.bands == channels or (g.bands, channels) == (1, 3)]
+    channels = max(glance.bands for glance in glances)
+
+    ranges = {}
+    for dtype in sorted({glance.dtype for glance in glances}, key=str):
+        alike = [glance for glance in glances if glance.dtype == dtype]
+        span = min(g.lowest for g in alike), max(g.highest for g in alike)
+        ranges[dtype.name] = fitted_range(dtype, *span)
+
+    scaling = Preprocessing(_GLANCE_SIZE, channels, ranges, (), ())
+    images = np.stack([scaling.prepare(glance.samples) for glance in glances])
+    std = images.std((0, 2, 3), dtype=np.float64)
+    return Survey(
+        int(np.median([glance.side for glance in glances])),
+        channels,
+        ranges,
+        tuple(images.mean((0, 2, 3), dtype=np.float64).tolist()),
+        tuple(np.where(std > 1e-6, std, 1.0).tolist()),
+        _is_upright(images.mean(1)),
+    )
+
+
+def _glance(item: object) -> _Glance:
+    pixels = decode(item)
+    height, width, bands = pixels.shape
+    rows, columns = (((np.arange(_GLANCE_SIZE) + 0.5) * n / _GLANCE_SIZE) for n in (height, width))
+    samples = pixels[np.ix_(rows.astype(int), columns.astype(int))]
+    if bands == 3 and (pixels[::4, ::4] == pixels[::4, ::4, :1]).all():
+        bands, samples = 1, samples[:, :, :1]
+    lowest, highest = 0.0, 255.0
+    if pixels.dtype != np.uint8:
+        # A few hot pixels must not decide the bit depth. They end up above 1, unclipped.
+        lowest, highest = np.quantile(pixels[:: 1 + height // 512], [0.001, 0.999]).tolist()
+        if not np.isfinite(highest - lowest):
+            raise UnreadableImage("has values too large to scale")
+    return _Glance(max(height, width), bands, pixels.dtype, lowest, highest, samples)
+
+
+def _is_upright(images: Pixels) -> bool:
+    """Tests where edges lie, and which way they face. A gradient of lighting moves neither."""
+    if len(images) < 3:
+        return True
+    down = np.diff(images, axis=1)
+    down -= down.mean((1, 2), keepdims=True)
+    down /= down.std((1, 2), keepdims=True) + 1e-9
+    across = np.abs(np.diff(images, axis=2))
+    across /= across.mean((1, 2), keepdims=True) + 1e-9
+    signs = [np.tanh((down**3).mean((1, 2)))]
+    for edges in (np.abs(down), across):
+        rows = edges.mean(2)
+        excess = (rows - rows[:, ::-1])[:, : _GLANCE_SIZE // 2]
+        signs += [part.mean(1) for part in np.array_split(excess, 2, axis=1)]
+    evidence = np.abs(np.mean(signs, 1)) / (np.std(signs, 1) + 1e-6) * np.sqrt(len(images))
+    return bool(evidence.max() > _UPRIGHT_EVIDENCE)

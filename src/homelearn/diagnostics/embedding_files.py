@@ -1,0 +1,151 @@
+"""Reading a seeded sample of the rows of an embeddings file, without holding the rest."""
+
+import csv
+import zipfile
+from collections.abc import Iterator, Sequence
+from itertools import islice
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from homelearn.diagnostics.auditing import Sample, rows_to_sample, sample_of
+from homelearn.errors import HomelearnError
+from homelearn.terminal import say, some_of
+
+# Columns that often hold numbers, and are no features.
+_NOT_FEATURES = {"", "unnamed: 0", "__index_level_0__", "index", "id", "path", "label", "class"}
+_MOST_TITLE_LINES = 20
+
+
+def read_sample(path: Path, seed: int) -> Sample:
+    readers = {".npy": _numpy, ".npz": _numpy, ".parquet": _parquet, ".csv": _csv, ".tsv": _csv}
+    if not path.exists():
+        raise HomelearnError(f"{path} does not exist.")
+    if path.suffix.lower() not in readers:
+        raise HomelearnError(f"{path} is not a .npy, .npz, .parquet or .csv file of embeddings.")
+    try:
+        return readers[path.suffix.lower()](path, seed)
+    except HomelearnError as error:
+        raise HomelearnError(f"{path}: {error}") from error
+    except UnicodeDecodeError as error:
+        raise HomelearnError(f"{path} is not UTF-8 text. Save it as 'CSV UTF-8'.") from error
+    except (ValueError, EOFError, zipfile.BadZipFile, csv.Error) as error:
+        raise HomelearnError(
+            f"{path} is damaged, or does not hold plain numbers: {error}"
+        ) from error
+
+
+def _numpy(path: Path, seed: int) -> Sample:
+    loaded = np.load(path, mmap_mode="r", allow_pickle=False)
+    if isinstance(loaded, np.ndarray):
+        return sample_of(loaded, seed)
+    with loaded:
+        names = ["embeddings"] if "embeddings" in loaded else loaded.files
+        tables = [array for name in names if (array := loaded[name]).ndim == 2]
+        if len(tables) != 1:
+            raise HomelearnError(
+                f"Name one 2-D array 'embeddings'. It has {some_of(loaded.files)}."
+            )
+    return sample_of(tables[0], seed)
+
+
+def _parquet(path: Path, seed: int) -> Sample:
+    def is_number(kind: pa.DataType) -> bool:
+        return bool(pa.types.is_floating(kind) or pa.types.is_integer(kind))
+
+    with pq.ParquetFile(path, buffer_size=2**20) as file:
+        schema, total = file.schema_arrow, file.metadata.num_rows
+        lists = [f.name for f in schema if is_number(getattr(f.type, "value_type", pa.null()))]
+        lists = [name for name in lists if name.startswith("embedding")] or lists
+        if len(lists) > 1:
+            raise HomelearnError(f"Several columns could be the embeddings: {some_of(lists)}.")
+        columns = lists or _features([f.name for f in schema if is_number(f.type)])
+        if not columns or not total:
+            raise HomelearnError("It has no rows of numbers.")
+        parts, start, wanted = [], 0, None
+        for batch in file.iter_batches(8192, columns=columns):
+            if wanted is None:
+                width = len(batch.column(0)[0].as_py() or ()) if lists else len(columns)
+                wanted = rows_to_sample(total, width, seed)
+            rows = batch.take(wanted[(start <= wanted) & (wanted < start + len(batch))] - start)
+            start += len(batch)
+            if len(rows):
+                cells = [column.to_numpy(zero_copy_only=False) for column in rows.columns]
+                parts.append(np.stack(cells[0]) if lists else np.stack(cells, axis=1))
+    return Sample(np.concatenate(parts), total, None if lists else columns)
+
+
+def _features(columns: Sequence[str]) -> list[str]:
+    left_out = [name for name in columns if name.lower() in _NOT_FEATURES - {"", "path"}]
+    if left_out:
+        say(f"Left out, as no features: {some_of(left_out)}")
+    return [name for name in columns if name.lower() not in _NOT_FEATURES]
+
+
+def _records(path: Path) -> Iterator[tuple[int, str]]:
+    """Each record that is not blank, unparsed, after the number of its last line."""
+    with path.open(encoding="utf-8-sig", newline="") as file:
+        record = ""
+        for number, line in enumerate(file, start=1):
+            record += line
+            if record.count('"') % 2 == 0:
+                if record.strip(' \t\r\n,;|"'):
+                    yield number, record
+                record = ""
+    if record:
+        raise HomelearnError("A quotation mark is never closed.")
+
+
+def _csv(path: Path, seed: int) -> Sample:
+    head = [record for _, record in islice(_records(path), _MOST_TITLE_LINES)]
+    if not head:
+        raise HomelearnError("It is empty.")
+    delimiter = next((each for each in "\t;|" if len(_cells(head[-1], each)) > 1), ",")
+
+    def number(cell: str) -> float | None:
+        try:
+            # Spreadsheets separate by semicolons where the comma is the decimal mark.
+            return float(cell if delimiter == "," else cell.replace(",", "."))
+        except ValueError:
+            return None
+
+    rows = [_cells(record, delimiter) for record in head]
+    filled = [sum(map(bool, cells)) for cells in rows]
+    skip = next(i for i, count in enumerate(filled) if count > max(filled) // 2)
+    first, last = rows[skip], rows[-1]
+    counted = [cell for cell in first if cell]
+    has_header = counted == [str(n) for n in range(len(counted))] or any(
+        a and number(a) is None and number(b) is not None for a, b in zip(first, last, strict=False)
+    )
+    skip += has_header
+    names = first if has_header else [str(n) for n in range(len(first))]
+    kept = set(_features(names))
+    columns = [
+        i
+        for i, name in enumerate(names)
+        if name in kept
+        and any(number(cell) is not None for row in rows[skip:] for cell in row[i : i + 1])
+    ]
+
+    total = sum(1 for _ in _records(path)) - skip
+    wanted = set(rows_to_sample(total, len(columns), seed).tolist())
+    values = []
+    for index, (line, record) in enumerate(islice(_records(path), skip, None)):
+        if index in wanted:
+            cells = _cells(record, delimiter)
+            if any(cells[len(names) :]) or len(cells) <= max(columns, default=0):
+                raise HomelearnError(f"Line {line} has {len(cells)} cells, not {len(names)}.")
+            values.append([number(cells[i]) for i in columns])
+            if None in values[-1]:
+                column = columns[values[-1].index(None)]
+                raise HomelearnError(
+                    f"Line {line}, column {names[column]!r}: {cells[column]!r} is not a number."
+                )
+    table = np.array(values, dtype=np.float64).reshape(len(values), len(columns))
+    return Sample(table, total, [names[i] for i in columns] if has_header else None)
+
+
+def _cells(record: str, delimiter: str) -> list[str]:
+    return [cell.strip() for cell in next(csv.reader([record], delimiter=delimiter))]

@@ -1,0 +1,41 @@
+"""Cheap signs of whether training works: effective rank, agreement between views, collapse."""
+
+import torch
+from torch import Tensor
+
+from homelearn.moments.inputs import standardise
+
+COLLAPSED_RANK = 4.0
+COLLAPSED_SPREAD = 1e-3
+
+
+def effective_rank(z: Tensor) -> float:
+    """exp of the entropy of the standardised features' singular values (RankMe); 0 if all dead."""
+    z = standardise(z.detach().cpu()).double()
+    gram = z.T @ z if z.shape[1] < len(z) else z @ z.T
+    singular = torch.linalg.eigvalsh(gram).clamp(min=0).sqrt()
+    if singular.sum() == 0:
+        return 0.0
+    return float(torch.special.entr(singular / singular.sum()).sum().exp())
+
+
+def spread(z: Tensor) -> float:
+    """How far samples lie from their mean, relative to their length."""
+    z = z.detach().float()
+    return float((z - z.mean(0)).norm() / (z.norm() + 1e-30))
+
+
+def agreement(a: Tensor, b: Tensor) -> float:
+    """The share of images whose nearest image in the other view is itself."""
+    a, b = (torch.nn.functional.normalize(z.float() - z.float().mean(0)) for z in (a, b))
+    return float(((a @ b.T).argmax(1) == torch.arange(len(a), device=a.device)).float().mean())
+
+
+def collapse(z: Tensor) -> str | None:
+    """How these embeddings have collapsed, if they have. Too few rows prove nothing."""
+    if spread(z) < COLLAPSED_SPREAD:
+        return "gives nearly the same output for every image"
+    rank = effective_rank(z)
+    if rank < min(COLLAPSED_RANK, min(z.shape) / 4):
+        return f"has an effective rank of only {rank:.1f}"
+    return None

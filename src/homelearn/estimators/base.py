@@ -1,0 +1,149 @@
+"""What both estimators share: the code network, the batches, and the choice among restarts."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import pairwise
+from numbers import Integral, Real
+from typing import Any, Self
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from scipy.special import expit
+from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
+from sklearn.utils import check_random_state, check_scalar
+from sklearn.utils.validation import check_is_fitted, validate_data
+from torch import Tensor, nn
+
+from homelearn.core.seeds import seeded_torch
+from homelearn.estimators import measures
+
+# Restarts are compared on at most this many rows.
+JUDGED_ROWS = 1024
+
+
+@dataclass(frozen=True)
+class Batch:
+    """Distinct rows, and the share of the batch that each stands for."""
+
+    rows: Tensor
+    shares: Tensor
+
+
+class Table:
+    """The inputs, centred, and scaled as a whole so that a typical row has length 1."""
+
+    def __init__(self, X: NDArray[Any], rng: np.random.Generator) -> None:
+        self.mean = X.mean(0, dtype=np.float64)
+        centred = X - self.mean
+        self.scale = float(np.sqrt(np.einsum("nd,nd->", centred, centred) / len(X))) or 1.0
+        self._rows = torch.from_numpy((centred / self.scale).astype(np.float32))
+        self._ids, self._rng = measures.row_ids(X), rng
+        self.distinct = int(self._ids.max()) + 1
+
+    def batches(self, size: int) -> Iterator[Batch]:
+        """Without end. If the distinct rows fit in one batch, each batch is the whole table."""
+        whole = self._batch(np.arange(len(self._ids))) if self.distinct <= size else None
+        while True:
+            if whole is not None:
+                yield whole
+                continue
+            order = self._rng.permutation(len(self._ids))
+            yield from map(self._batch, np.array_split(order, len(order) // size))
+
+    def _batch(self, indices: NDArray[np.intp]) -> Batch:
+        _, first, counts = np.unique(self._ids[indices], return_index=True, return_counts=True)
+        return Batch(self._rows[indices[first]], torch.from_numpy(counts / len(indices)).float())
+
+
+class CodeNetworks(nn.Module):
+    """Independent networks side by side: (N, inputs) to logits of shape (copies, N, units)."""
+
+    def __init__(self, widths: list[int], copies: int, spread: float) -> None:
+        super().__init__()
+        # Inputs have length 1, and a hidden layer's output has length near √width.
+        scales = [spread] if len(widths) == 2 else [1.0, spread / widths[1] ** 0.5]
+        self.weights = nn.ParameterList(
+            scale * torch.randn(copies, before, after)
+            for scale, (before, after) in zip(scales, pairwise(widths), strict=True)
+        )
+        self.biases = nn.ParameterList(torch.zeros(copies, 1, width) for width in widths[1:])
+
+    def forward(self, x: Tensor) -> Tensor:
+        for layer, (weight, bias) in enumerate(zip(self.weights, self.biases, strict=True)):
+            x = (x.tanh() if layer else x) @ weight + bias
+        return x
+
+
+class CodeEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):  # type: ignore[misc]
+    n_components: int
+    hidden_units: int
+    n_init: int | str
+    max_iter: int
+    batch_size: int
+    learning_rate: float
+    random_state: Any
+
+    _initial_spread: float
+    _most_restarts: int
+
+    def _train(self, networks: CodeNetworks, table: Table, judged: Batch) -> Tensor:
+        """Train every restart, and give each one's objective on `judged`. Lower is better."""
+        raise NotImplementedError
+
+    def _check_parameters(self) -> None:
+        for name, least in (
+            ("n_components", 1),
+            ("hidden_units", 0),
+            ("max_iter", 1),
+            ("batch_size", 2),
+        ):
+            check_scalar(getattr(self, name), name, Integral, min_val=least)
+        check_scalar(
+            self.learning_rate, "learning_rate", Real, min_val=0, include_boundaries="neither"
+        )
+        if self.n_init != "auto":
+            check_scalar(self.n_init, "n_init", Integral, min_val=1)
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """Learn a code for the rows of `X`. `y` is ignored."""
+        self._check_parameters()
+        X = validate_data(self, X, dtype=[np.float64, np.float32], ensure_min_samples=2)
+        seed = int(check_random_state(self.random_state).randint(2**31 - 1))
+        table = Table(X, np.random.default_rng(seed))
+        widths = [X.shape[1], *[self.hidden_units] * bool(self.hidden_units), self.n_components]
+        with seeded_torch(seed, "code networks"), torch.enable_grad():
+            networks = CodeNetworks(widths, self._restarts(table), self._initial_spread).float()
+            objectives = self._train(networks, table, next(table.batches(JUDGED_ROWS)))
+        best = int(objectives.nan_to_num(torch.inf).argmin())
+
+        self.coefs_ = [weight[best].detach().double().numpy() for weight in networks.weights]
+        self.intercepts_ = [bias[best, 0].detach().double().numpy() for bias in networks.biases]
+        self.coefs_[0] = self.coefs_[0] / table.scale
+        self.intercepts_[0] = self.intercepts_[0] - table.mean @ self.coefs_[0]
+        self.objective_, self.n_iter_ = float(objectives[best]), self.max_iter
+        self._n_features_out = self.n_components
+
+        codes = self._encode(X)
+        self.binariness_ = measures.binariness(codes)
+        self.invertibility_ = measures.invertibility(X, codes)
+        self.total_correlation_ = measures.total_correlation(codes)
+        return self
+
+    def transform(self, X: Any) -> NDArray[Any]:
+        """The (N, n_components) code, with values in [0, 1]."""
+        check_is_fitted(self)
+        return self._encode(validate_data(self, X, dtype=[np.float64, np.float32], reset=False))
+
+    def _encode(self, X: NDArray[Any]) -> NDArray[Any]:
+        for layer, (weight, bias) in enumerate(zip(self.coefs_, self.intercepts_, strict=True)):
+            X = (np.tanh(X) if layer else X) @ weight + bias
+        codes: NDArray[Any] = expit(X)
+        return codes
+
+    def _restarts(self, table: Table) -> int:
+        if self.n_init != "auto":
+            return int(self.n_init)
+        # Small problems have the worst local minima, and restarts cost them next to nothing.
+        size = min(table.distinct, self.batch_size) * self.n_components
+        return max(1, min(self._most_restarts, 8192 // size))

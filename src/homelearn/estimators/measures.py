@@ -1,0 +1,41 @@
+"""How near a code is to factorial: binary, invertible, and with independent bits."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+BINARY_TOLERANCE = 0.05
+
+
+def binariness(codes: NDArray[Any]) -> float:
+    """The share of outputs within 0.05 of 0 or 1."""
+    return float((np.minimum(codes, 1 - codes) <= BINARY_TOLERANCE).mean())
+
+
+def invertibility(inputs: NDArray[Any], codes: NDArray[Any]) -> float:
+    """The share of the rows' entropy that the rounded code keeps: 1 if no two inputs share one."""
+    available = _entropy(inputs)
+    return min(1.0, _entropy(codes > 0.5) / available) if available else 1.0
+
+
+def total_correlation(codes: NDArray[Any]) -> float:
+    """Σ H(bit) − H(code) of the rounded code, in bits: 0 exactly when the bits are independent.
+
+    It counts codes, so it is overstated where there are not many more rows than 2^components.
+    """
+    bits = codes > 0.5
+    return max(0.0, sum(_entropy(bit[:, None]) for bit in bits.T) - _entropy(bits))
+
+
+def row_ids(rows: NDArray[Any]) -> NDArray[np.intp]:
+    """The same number for equal rows, and only for them."""
+    # Adding 0 turns −0.0 into 0.0, whose bytes differ.
+    plain = np.ascontiguousarray(rows if rows.dtype == bool else rows + 0.0)
+    as_bytes = plain.view(np.dtype((np.void, plain.itemsize * plain.shape[1])))[:, 0]
+    return np.unique(as_bytes, return_inverse=True)[1]
+
+
+def _entropy(rows: NDArray[Any]) -> float:
+    shares = np.bincount(row_ids(rows)) / len(rows)
+    return float(-(shares * np.log2(shares)).sum())

@@ -1,0 +1,153 @@
+"""Predictability minimization (Schmidhuber, 1992): code units play against their predictors."""
+
+from itertools import islice
+from numbers import Integral
+from typing import Any, Literal
+
+import torch
+from sklearn.utils import check_scalar
+from torch import Tensor
+
+from homelearn.estimators.base import Batch, CodeEstimator, CodeNetworks, Table
+from homelearn.networks.predictors import UnitPredictors
+
+PREDICTOR_RATE = 0.3
+# No restart may win by outrunning its own predictors. So restarts are compared under perfect
+# predictors where the contexts can be counted, and otherwise after the predictors catch up.
+MOST_UNITS_JUDGED_EXACTLY = 6
+JUDGING_STEPS = 100
+
+
+class PredictabilityMinimization(CodeEstimator):
+    """Learns a code whose sigmoid units cannot be predicted from each other.
+
+    Each unit has a predictor, which sees the other units and minimises its squared error
+    (Eq. 1). The code units take the predictions as constants, and maximise the same error
+    (Eq. 2), or their variance less that of the predictions (Eq. 3).
+
+    Args:
+        n_components: Code units.
+        hidden_units: Width of a tanh layer before the code units; 0 for none.
+        predictor_hidden_units: Width of each predictor's tanh layer; 0 for none.
+        objective: "error" is Eq. 2, and "variance" is Eq. 3.
+        update: "batch" takes `batch_size` rows a step, and "online" one.
+        predictor_steps: The predictors' steps before each step of the code units.
+        n_init: Restarts, which run side by side. The one with the best objective is kept.
+            "auto" takes up to 32, and fewer for larger problems.
+        max_iter: Steps of the code units.
+        batch_size: Rows a step. Equal rows count once.
+        learning_rate: Adam's rate for the code units. On-line updates take a fifth of it.
+        random_state: A seed, a RandomState or None.
+
+    It has the fitted attributes of `FactorialCode`.
+    """
+
+    _initial_spread = 1.0
+    _most_restarts = 32
+
+    def __init__(
+        self,
+        n_components: int = 2,
+        *,
+        hidden_units: int = 0,
+        predictor_hidden_units: int = 0,
+        objective: Literal["error", "variance"] = "error",
+        update: Literal["batch", "online"] = "batch",
+        predictor_steps: int = 2,
+        n_init: int | str = "auto",
+        max_iter: int = 600,
+        batch_size: int = 256,
+        learning_rate: float = 0.1,
+        random_state: Any = None,
+    ) -> None:
+        self.n_components = n_components
+        self.hidden_units = hidden_units
+        self.predictor_hidden_units = predictor_hidden_units
+        self.objective = objective
+        self.update = update
+        self.predictor_steps = predictor_steps
+        self.n_init = n_init
+        self.max_iter = max_iter
+        self.batch_size = batch_size
+        self.learning_rate = learning_rate
+        self.random_state = random_state
+
+    def _check_parameters(self) -> None:
+        super()._check_parameters()
+        check_scalar(self.predictor_hidden_units, "predictor_hidden_units", Integral, min_val=0)
+        check_scalar(self.predictor_steps, "predictor_steps", Integral, min_val=1)
+        for name, choices in (
+            ("objective", ("error", "variance")),
+            ("update", ("batch", "online")),
+        ):
+            if getattr(self, name) not in choices:
+                raise ValueError(f"{name} must be one of {choices}, got {getattr(self, name)!r}.")
+
+    def _train(self, networks: CodeNetworks, table: Table, judged: Batch) -> Tensor:
+        copies, online = len(networks.weights[0]), self.update == "online"
+        predictors = UnitPredictors(self.n_components, self.predictor_hidden_units, copies).float()
+        slowing = 0.2 if online else 1.0
+        predictor_rate = slowing * PREDICTOR_RATE / max(1, self.n_components / 4) ** 0.5
+        of_codes = torch.optim.Adam(
+            networks.parameters(), slowing * self.learning_rate, betas=(0.5, 0.99), fused=True
+        )
+        of_predictors = torch.optim.Adam(
+            predictors.parameters(), predictor_rate, betas=(0.5, 0.99), fused=True
+        )
+
+        def predict(codes: Tensor) -> Tensor:
+            logits: Tensor = predictors(2 * codes - 1)
+            return logits.sigmoid()
+
+        def train_predictors(codes: Tensor, shares: Tensor, steps: int) -> None:
+            for _ in range(steps):
+                of_predictors.zero_grad()
+                prediction_error(codes, predict(codes), shares).sum().backward()
+                of_predictors.step()
+
+        means = torch.full((copies, 1, self.n_components), 0.5)
+        for batch in islice(table.batches(1 if online else self.batch_size), self.max_iter):
+            codes = networks(batch.rows).sigmoid()
+            train_predictors(codes.detach(), batch.shares, self.predictor_steps)
+            if self.objective == "error":
+                gain = prediction_error(codes, predict(codes).detach(), batch.shares)
+            else:
+                # One row has no mean of its own, so on-line updates keep a running one.
+                means = means.lerp(
+                    (batch.shares @ codes.detach())[:, None], 0.05 if online else 1.0
+                )
+                gain = unpredicted_variance(codes, predict(codes), batch.shares, means)
+            of_codes.zero_grad()
+            (-gain.sum()).backward()
+            of_codes.step()
+
+        codes = networks(judged.rows).sigmoid().detach()
+        if self.n_components <= MOST_UNITS_JUDGED_EXACTLY:
+            predictions = conditional_expectations(codes, judged.shares)
+        else:
+            train_predictors(codes, judged.shares, JUDGING_STEPS)
+            predictions = predict(codes).detach()
+        return -prediction_error(codes, predictions, judged.shares)
+
+
+def conditional_expectations(codes: Tensor, shares: Tensor) -> Tensor:
+    """Perfect predictors: each unit's mean over the rows in which the other bits are the same."""
+    places = 2 ** torch.arange(codes.shape[-1])
+    bits = (codes > 0.5) * places
+    contexts = bits.sum(-1, keepdim=True) - bits
+    table = codes.new_zeros(*codes.shape[:-2], 2 ** codes.shape[-1], codes.shape[-1])
+    weights = shares[:, None].expand_as(codes)
+    totals = table.scatter_add(-2, contexts, weights * codes).gather(-2, contexts)
+    return totals / table.scatter_add(-2, contexts, weights).gather(-2, contexts)
+
+
+def prediction_error(codes: Tensor, predictions: Tensor, shares: Tensor) -> Tensor:
+    """Eq. 1 and Eq. 2: Σ_i E (P_i − y_i)², for (..., N, units) and the rows' shares."""
+    return (predictions - codes).square().sum(-1) @ shares
+
+
+def unpredicted_variance(
+    codes: Tensor, predictions: Tensor, shares: Tensor, means: Tensor
+) -> Tensor:
+    """Eq. 3: Σ_i Var(y_i) − Σ_i E (P_i − mean y_i)²."""
+    return ((codes - means).square() - (predictions - means).square()).sum(-1) @ shares

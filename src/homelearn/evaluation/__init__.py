@@ -1,0 +1,1 @@
+"""Scoring frozen features with labels."""

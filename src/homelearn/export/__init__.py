@@ -1,0 +1,1 @@
+"""Encoders as files that need no homelearn."""

@@ -1,0 +1,55 @@
+"""Methods that differ only in their loss and their head."""
+
+from torch import nn
+
+from homelearn.core.method import Output, Step, Views
+from homelearn.errors import HomelearnError
+from homelearn.losses import HOMELoss, Loss
+from homelearn.methods.parts import Projected, output_of
+from homelearn.options import MethodOptions
+
+
+class LossOnly(Projected):
+    def __init__(self, encoder: nn.Module, width: int, options: MethodOptions, loss: Loss) -> None:
+        super().__init__(encoder, width, options)
+        self.loss = loss
+
+    def forward(self, views: Views, step: Step) -> Output:
+        features, embeddings = self.project(views)
+        embeddings = step.gather(embeddings)
+        terms = self.loss.terms(*embeddings, **self.context(views, step))
+        return output_of(terms, features, embeddings)
+
+    def context(self, views: Views, step: Step) -> dict[str, object]:
+        """Keyword arguments for the loss."""
+        return {}
+
+
+class HOME(LossOnly):
+    def __init__(self, encoder: nn.Module, width: int, options: MethodOptions) -> None:
+        super().__init__(encoder, width, options, _home_loss(options))
+        self._draws_a_view = options.moments == "self-one"
+
+    def context(self, views: Views, step: Step) -> dict[str, object]:
+        if not self._draws_a_view:
+            return {}
+        return {"view": int(step.generator("self-one").integers(len(views.large)))}
+
+
+def _home_loss(options: MethodOptions) -> HOMELoss:
+    orders, weights = options.orders, options.weight
+    weight: float | dict[int, float] | None = weights[0] if weights else None
+    if len(weights) > 1:
+        if orders == "all" or len(weights) != len(orders):
+            raise HomelearnError("--weight takes one number, or one for each of --orders.")
+        weight = dict(zip(orders, weights, strict=True))
+    try:
+        loss = HOMELoss(orders, weight, options.moments, options.unbiased, options.gamma)
+    except ValueError as error:
+        raise HomelearnError(str(error)) from error
+    highest = max(loss.weights)
+    if highest > options.head[-1]:
+        raise HomelearnError(f"Order {highest} needs a --head that ends {highest} wide or more.")
+    if options.moments == "cross" and highest > options.views:
+        raise HomelearnError(f"Cross moments of order {highest} need --views {highest} or more.")
+    return loss

@@ -1,0 +1,104 @@
+"""The pieces that methods are made of. All their state lies in the checkpoint."""
+
+import copy
+import math
+from collections.abc import Sequence
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from homelearn.core.method import Method, Output, Step, Views
+from homelearn.losses import Terms
+from homelearn.losses.base import mean_of
+from homelearn.networks.heads import mlp
+from homelearn.options import MethodOptions
+
+
+def each_view(network: nn.Module, views: Sequence[Tensor]) -> list[Tensor]:
+    """`network` on views of one shape, in a single pass."""
+    if not views:
+        return []
+    return list(network(torch.cat(list(views))).chunk(len(views)))
+
+
+def other_views(count: int) -> list[tuple[int, int]]:
+    return [(i, j) for i in range(count) for j in range(count) if i != j]
+
+
+def mean_terms(terms: Sequence[Terms]) -> Terms:
+    parts = {name: mean_of([each.parts[name] for each in terms]) for name in terms[0].parts}
+    return Terms(mean_of([each.loss for each in terms]), parts)
+
+
+def output_of(
+    terms: Terms,
+    features: Sequence[Tensor],
+    embeddings: Sequence[Tensor],
+    carried: Tensor | None = None,
+) -> Output:
+    return Output(
+        terms.loss,
+        terms.parts,
+        [each.detach() for each in features],
+        [each.detach() for each in embeddings],
+        None if carried is None else carried.detach(),
+    )
+
+
+class Projected(Method):
+    """An encoder with a projector on it, which every method starts from."""
+
+    def __init__(
+        self, encoder: nn.Module, width: int, options: MethodOptions, final_norm: bool = False
+    ) -> None:
+        super().__init__()
+        self.encoder = encoder
+        self.projector = mlp(width, options.head, final_norm)
+
+    def project(self, views: Views) -> tuple[list[Tensor], list[Tensor]]:
+        """The features of the large views, and the embeddings of all, for this process's rows."""
+        features = each_view(self.encoder, views.large)
+        return features, each_view(self.projector, features + each_view(self.encoder, views.small))
+
+
+class Teacher(nn.Module):
+    """A moving average of the student's layers, which no gradient reaches."""
+
+    def __init__(self, student: Sequence[nn.Module], options: MethodOptions) -> None:
+        super().__init__()
+        self.network = copy.deepcopy(nn.Sequential(*student)).requires_grad_(False)
+        self._student = list(student)
+        self._first, self._last = options.teacher_momentum, options.final_teacher_momentum
+
+    @torch.no_grad()
+    def forward(self, views: Views, step: Step) -> list[Tensor]:
+        return step.gather(each_view(self.network, views.large))
+
+    @torch.no_grad()
+    def follow(self, step: Step) -> None:
+        fading = (1 + math.cos(math.pi * step.progress)) / 2
+        momentum = self._last + (self._first - self._last) * fading
+        student = [parameter for layer in self._student for parameter in layer.parameters()]
+        for own, theirs in zip(self.network.parameters(), student, strict=True):
+            own.lerp_(theirs, 1 - momentum)
+
+
+class Queue(nn.Module):
+    """The latest unit-length embeddings, oldest first. It starts as random directions."""
+
+    rows: Tensor
+
+    def __init__(self, size: int, features: int) -> None:
+        super().__init__()
+        self.register_buffer("rows", F.normalize(torch.randn(size, features)))
+
+    @torch.no_grad()
+    def push(self, embeddings: Tensor) -> None:
+        newest = F.normalize(embeddings.to(self.rows.dtype))
+        self.rows.copy_(torch.cat([self.rows, newest])[-len(self.rows) :])
+
+    @torch.no_grad()
+    def nearest(self, embeddings: Tensor) -> Tensor:
+        with torch.autocast(self.rows.device.type, enabled=False):
+            return self.rows[(embeddings.to(self.rows.dtype) @ self.rows.T).argmax(1)]

@@ -1,0 +1,52 @@
+"""Predictability minimization on images: views agree, and features escape their predictors."""
+
+import torch
+from torch import Tensor, nn
+
+from homelearn.core.method import Output, Step, Views
+from homelearn.losses import PredictabilityLoss
+from homelearn.methods.loss_only import LossOnly
+from homelearn.moments.inputs import standardise
+from homelearn.networks.predictors import UnitPredictors
+from homelearn.options import MethodOptions
+
+
+class Adversary(nn.Module):
+    """Linear predictors, one a feature, that take a few gradient steps after each encoder step."""
+
+    STEPS = 5
+
+    def __init__(self, features: int) -> None:
+        super().__init__()
+        # The encoder's optimiser leaves parameters without gradients alone.
+        self.predictors = UnitPredictors(features).requires_grad_(False)
+
+    def forward(self, z: Tensor) -> Tensor:
+        prediction: Tensor = self.predictors(z)
+        return prediction
+
+    @torch.no_grad()
+    def learn(self, z: Tensor) -> None:
+        correlation = z.T @ z / len(z)
+        # No eigenvalue exceeds this norm, so the steps cannot diverge, even near collapse.
+        largest = (correlation @ correlation).norm().sqrt().clamp(min=1)
+        weight, others = self.predictors.weight[..., 0], self.predictors.others[..., 0]
+        for _ in range(self.STEPS):
+            weight -= others * (correlation @ weight - correlation) / largest
+
+
+class PM(LossOnly):
+    def __init__(self, encoder: nn.Module, width: int, options: MethodOptions) -> None:
+        super().__init__(encoder, width, options, PredictabilityLoss(options.predictability))
+        self._features = options.head[-1]
+        self.adversary = Adversary(self._features) if options.predictor == "learned" else None
+
+    def context(self, views: Views, step: Step) -> dict[str, object]:
+        if self.adversary is not None:
+            return {"predictor": self.adversary}
+        order = step.generator("hidden features").permutation(self._features)
+        return {"order": torch.from_numpy(order).to(views.large[0].device)}
+
+    def after_step(self, output: Output, step: Step) -> None:
+        if self.adversary is not None:
+            self.adversary.learn(torch.cat([standardise(z) for z in output.embeddings]))

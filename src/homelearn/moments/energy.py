@@ -1,0 +1,80 @@
+"""The public energies, and the choice of the cheapest path to each."""
+
+from collections.abc import Mapping
+
+import torch
+from torch import Tensor
+
+from homelearn.moments import general
+from homelearn.moments.cross import correlation_energy, cross_energy, feature_form_is_cheaper
+from homelearn.moments.inputs import check_order, check_views, full_precision, standardise
+from homelearn.moments.tuned import second_and_third
+
+
+def moment_energy(z: Tensor, order: int, unbiased: bool = False) -> Tensor:
+    """R_K: the mean, over all sets S of K distinct features, of (mean_n Π_{d∈S} z_nd)².
+
+    `z` is (N, D), and is standardised here. Independent features give about 1/N. The `unbiased`
+    form leaves out each sample's product with itself; it gives about 0, and can be negative.
+    The cost is O(K·N²·D), and the result is a scalar in float32 or float64.
+    """
+    check_views([z])
+    order = check_order(order, z.shape[1])
+    with full_precision(z):
+        return weighted_energy(standardise(z), {order: 1.0}, unbiased)[0]
+
+
+def cross_moment_energy(
+    z1: Tensor, z2: Tensor, z3: Tensor | None = None, unbiased: bool = False
+) -> Tensor:
+    """As `moment_energy`, with each factor from another view. The order is the number of views.
+
+    Order 2 is the mean squared off-diagonal cross-correlation, as in Barlow Twins.
+    """
+    views = [z1, z2] if z3 is None else [z1, z2, z3]
+    check_views(views)
+    check_order(len(views), z1.shape[1])
+    with full_precision(z1):
+        return cross_energy([standardise(view) for view in views], unbiased)
+
+
+def weighted_energy(
+    z: Tensor, weights: Mapping[int, float], unbiased: bool
+) -> tuple[Tensor, Tensor]:
+    """Σ_K weight_K·R_K of standardised `z`, and the R_K, detached, in the order of `weights`."""
+    orders = list(weights)
+    if orders == [2] and feature_form_is_cheaper(z):
+        energies = correlation_energy(z, z, unbiased)[None]
+    elif max(orders) == 3 and not unbiased:
+        total, both = second_and_third(z, weights.get(2, 0.0), weights[3])
+        return total, torch.stack([both[order - 2] for order in orders])
+    else:
+        energies = general.energies(z, orders, unbiased)
+    return weigh(energies, weights), energies.detach()
+
+
+def block_energy(
+    z: Tensor, weights: Mapping[int, float], unbiased: bool, block_size: int
+) -> tuple[Tensor, Tensor]:
+    """An estimate of `weighted_energy` from pairs within random blocks of rows, in O(N·B·D).
+
+    Its mean over the random draw is the exact value, and so is its gradient's.
+    """
+    count = len(z)
+    blocks = z[torch.randperm(count, device=z.device)].tensor_split(max(1, count // block_size))
+    total, energies = z.new_zeros(()), z.new_zeros(len(weights))
+    # A block's biased energy gives the pairs n = m too large a share. That is corrected
+    # afterwards, so that the blocks can take the tuned path.
+    wanted, given = (0.0 if unbiased else 1 / count), 0.0
+    pairs = sum(len(block) * (len(block) - 1) for block in blocks)
+    for block in blocks:
+        share = (1 - wanted) * len(block) ** 2 / pairs
+        block_total, block_energies = weighted_energy(block, weights, unbiased=False)
+        total, energies = total + share * block_total, energies + share * block_energies
+        given += share / len(block)
+    own = (wanted - given) * general.own_pair_energies(z, list(weights))
+    return total + weigh(own, weights), energies + own.detach()
+
+
+def weigh(energies: Tensor, weights: Mapping[int, float]) -> Tensor:
+    return torch.stack([energies[i] * weight for i, weight in enumerate(weights.values())]).sum()

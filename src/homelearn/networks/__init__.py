@@ -1,0 +1,1 @@
+"""Encoders, and the small networks that methods put on them."""

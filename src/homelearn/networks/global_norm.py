@@ -1,0 +1,101 @@
+"""Batch norm over the global batch of all processes, on any device.
+
+torch's SyncBatchNorm refuses CPUs, and swaps layers, which drops whatever a subclass adds.
+Catching the function instead covers every layer, and leaves the network as it is.
+"""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import torch
+import torch.distributed as dist
+import torch.nn.functional as F
+from torch import Tensor
+from torch.overrides import TorchFunctionMode
+
+
+class GlobalBatchNorm(TorchFunctionMode):
+    """Within this context, batch norm in training mode takes its statistics from all processes."""
+
+    def __torch_function__(
+        self,
+        func: Callable[..., Any],
+        types: Any,
+        args: Sequence[Any] = (),
+        kwargs: Mapping[str, Any] | None = None,
+    ) -> Any:
+        return (_batch_norm if func is F.batch_norm else func)(*args, **(kwargs or {}))
+
+
+def _batch_norm(
+    x: Tensor,
+    running_mean: Tensor | None,
+    running_var: Tensor | None,
+    weight: Tensor | None = None,
+    bias: Tensor | None = None,
+    training: bool = False,
+    momentum: float = 0.1,
+    eps: float = 1e-5,
+) -> Tensor:
+    if not training:
+        return F.batch_norm(x, running_mean, running_var, weight, bias, False, momentum, eps)
+    with torch.no_grad():
+        mean, variance, count = _global_statistics(_widen(x))
+        if running_mean is not None and running_var is not None:
+            running_mean.lerp_(mean, momentum)
+            running_var.lerp_(variance * count / (count - 1), momentum)
+    weight = torch.ones_like(mean) if weight is None else weight
+    bias = torch.zeros_like(mean) if bias is None else bias
+    result: Tensor = _Normalise.apply(x, weight, bias, mean, (variance + eps).rsqrt(), count)
+    return result
+
+
+def _widen(x: Tensor) -> Tensor:
+    return x.to(torch.promote_types(x.dtype, torch.float32))
+
+
+def _other_axes(x: Tensor) -> list[int]:
+    return [0, *range(2, x.ndim)]
+
+
+def _per_channel(values: Tensor, x: Tensor) -> Tensor:
+    return values.view(-1, *[1] * (x.ndim - 2))
+
+
+def _global_statistics(x: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    variance, mean = torch.var_mean(x, _other_axes(x), correction=0)
+    own = torch.stack([mean, variance, torch.full_like(mean, x.numel() // x.shape[1])])
+    everyone = [torch.empty_like(own) for _ in range(dist.get_world_size())]
+    dist.all_gather(everyone, own)
+    means, variances, counts = torch.stack(everyone, dim=1)
+    shares = counts / counts.sum(0)
+    mean = (shares * means).sum(0)
+    return mean, (shares * (variances + (means - mean).square())).sum(0), counts.sum(0)
+
+
+class _Normalise(torch.autograd.Function):
+    @staticmethod
+    def forward(
+        ctx: Any,
+        x: Tensor,
+        weight: Tensor,
+        bias: Tensor,
+        mean: Tensor,
+        scale: Tensor,
+        count: Tensor,
+    ) -> Tensor:
+        ctx.save_for_backward(x, weight, mean, scale, count)
+        centred = x - _per_channel(mean, x)
+        return (centred * _per_channel(scale * weight, x) + _per_channel(bias, x)).to(x.dtype)
+
+    @staticmethod
+    def backward(ctx: Any, *upstream: Tensor) -> tuple[Tensor | None, ...]:
+        x, weight, mean, scale, count = ctx.saved_tensors
+        gradient, axes = _widen(upstream[0]), _other_axes(x)
+        unit = (x - _per_channel(mean, x)) * _per_channel(scale, x)
+        of_bias, of_weight = gradient.sum(axes), (gradient * unit).sum(axes)
+        sums = torch.stack([of_bias, of_weight])
+        dist.all_reduce(sums)
+        shift, slope = (_per_channel(total / count, x) for total in sums)
+        of_x = (gradient - shift - unit * slope) * _per_channel(scale * weight, x)
+        return of_x.to(x.dtype), of_weight, of_bias, None, None, None

@@ -1,0 +1,44 @@
+"""Making sure that a run goes on with the settings and the images that it began with."""
+
+from homelearn.data.cache import cached_pixels
+from homelearn.data.source import Source
+from homelearn.errors import HomelearnError
+from homelearn.option_values import OPTIONS, Values, checked
+from homelearn.runs.folder import Manifest, Run
+
+
+def check_same_settings(run: Run, manifest: Manifest, given: Values) -> None:
+    before, differences = checked(manifest.given), []
+    for name in sorted({*given, *before}):
+        option, stored = OPTIONS[name], getattr(manifest.settings, name)
+        if name in given:
+            same = given[name] in (stored, before.get(name, stored))
+            same = same or (name == "precision" and given[name] == "auto")
+        else:
+            same = not option.is_fitted and before[name] == option.default
+        if not same:
+            now = repr(given[name]) if name in given else "left out"
+            differences.append(f"{name} ({option.flag}) was {stored!r}, and is now {now}")
+    if differences:
+        raise HomelearnError(
+            f"{run.path} holds a run with other settings: {'; '.join(differences)}. "
+            "Repeat its settings to continue it, or choose another --out."
+        )
+
+
+def check_same_images(run: Run, manifest: Manifest, source: Source) -> None:
+    """Compares pixels, so data that was only moved or copied still counts as the same."""
+    count = len(source.indices("train"))
+    if count < manifest.images:
+        change = f"there are {count} now"
+    else:
+        cache = cached_pixels(run.cache_folder, source, manifest.preprocessing, manifest.layout)
+        if cache.digest == manifest.digest:
+            return
+        change = (
+            "some have changed" if len(cache) == manifest.images else f"there are {len(cache)} now"
+        )
+    raise HomelearnError(
+        f"{run.path} holds a run on other data: it began with {manifest.images} images from "
+        f"{manifest.data}, and {change}. Restore them to continue it, or choose another --out."
+    )

@@ -1,0 +1,140 @@
+"""The record of a training run: its progress bar, its metrics and its checkpoints."""
+
+import json
+import time
+import warnings
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from typing import Any
+
+from homelearn.core.method import Output, Step
+from homelearn.data.cache import PixelCache
+from homelearn.diagnostics.health import agreement, collapse, effective_rank
+from homelearn.errors import CollapseWarning, HomelearnError
+from homelearn.evaluation.knn import accuracy, knn_votes
+from homelearn.files import write_whole
+from homelearn.runs.encoder import Encoder
+from homelearn.runs.folder import Manifest, Run
+from homelearn.runs.sample import Sample
+from homelearn.terminal import console, progress_bar, say
+from homelearn.training.optimiser import rate_at
+from homelearn.training.trainer import Trainer
+
+ROWS_A_RUN = 100
+MOST_STEPS_A_ROW = 500
+KNN_CHECKS_A_RUN = 10
+# Several healthy methods pass through a low rank before they recover.
+COLLAPSE_GRACE = 0.25
+_SECONDS_BETWEEN_LINES = 30
+
+Row = dict[str, Any]
+
+
+class Record:
+    def __init__(
+        self, run: Run, manifest: Manifest, trainer: Trainer, cache: PixelCache, rows: list[Row]
+    ) -> None:
+        self._run, self._manifest, self._trainer, self._cache = run, manifest, trainer, cache
+        self._rows = rows
+        self._sample = Sample.read(run)
+        self._task = self._sample.task()
+        self._encoder = Encoder(trainer.method.encoder, manifest.preprocessing, manifest.features)
+
+        total = trainer.step.total
+        self._row_every = max(1, min(MOST_STEPS_A_ROW, total // ROWS_A_RUN))
+        # The kNN checks may cost a few percent of the run at most.
+        affordable = total * trainer.step.batch_size // (10 * len(self._sample.rows))
+        checks = max(1, min(KNN_CHECKS_A_RUN, affordable))
+        self._knn_steps = {total * (check + 1) // checks for check in range(checks)}
+
+        self._first_step, self._began = trainer.step.index, time.monotonic()
+        self._earlier_seconds = rows[-1]["seconds"] if rows else 0.0
+        self._said_at, self._warned = self._began, False
+        self._bar = progress_bar()
+        self._bar_task = self._bar.add_task("Training", total=total, completed=self._first_step)
+        self._board: Any = None
+
+    @contextmanager
+    def opened(self, tensorboard: bool) -> Iterator[None]:
+        # Rows after the checkpoint belong to steps that are about to be taken again.
+        write_whole(self._run.metrics_file, "".join(json.dumps(row) + "\n" for row in self._rows))
+        with ExitStack() as stack:
+            if tensorboard:
+                self._board = stack.enter_context(_board(self._run, self._first_step))
+            stack.enter_context(self._bar)
+            yield
+
+    def observe(self, step: Step, output: Output | None) -> None:
+        done = step.index + 1
+        self._bar.update(self._bar_task, completed=done)
+        if output is None:
+            say(f"Skipped step {done}: its loss or gradient was not finite.")
+        elif done == 1 or done % self._row_every == 0 or done in self._knn_steps:
+            self._log(self._row(step, output), step)
+
+    def save(self) -> None:
+        state = self._trainer.state_dict()
+        self._run.write_checkpoint({**state, "metrics": self._rows})
+        self._run.write_weights(self._trainer.method.encoder.state_dict(), state["step"])
+
+    def _row(self, step: Step, output: Output) -> Row:
+        features, embeddings = output.features[0], output.embeddings[0]
+        row: Row = {
+            "step": step.index + 1,
+            "epoch": step.epoch + 1,
+            "loss": float(output.loss.detach()),
+            **{name: float(value) for name, value in output.terms.items()},
+            "effective_rank": effective_rank(features),
+            "projector_effective_rank": effective_rank(embeddings),
+            "view_agreement": agreement(features, output.features[1]),
+            "learning_rate": rate_at(step, self._manifest.settings),
+        }
+        if self._task and row["step"] in self._knn_steps:
+            task = self._task
+            known = self._sample.features(self._encoder, self._cache)[task.members]
+            classes = int(task.labels.max()) + 1
+            votes = knn_votes(
+                known[~task.is_test], task.labels[~task.is_test], known[task.is_test], classes
+            )
+            row["knn_top1"] = accuracy(votes, task.labels[task.is_test])
+        if step.progress >= COLLAPSE_GRACE:
+            for part, z in (("projector", embeddings), ("encoder", features)):
+                if how := collapse(z):
+                    row["collapse"] = f"The {part} {how}"
+        row["seconds"] = round(self._earlier_seconds + time.monotonic() - self._began, 2)
+        return row
+
+    def _log(self, row: Row, step: Step) -> None:
+        self._rows.append(row)
+        with self._run.metrics_file.open("a") as file:
+            file.write(json.dumps(row) + "\n")
+        if self._board:
+            for name, value in row.items():
+                if isinstance(value, float):
+                    self._board.add_scalar(name, value, row["step"])
+        if "collapse" in row and not self._warned:
+            self._warned = True
+            warnings.warn(
+                f"{row['collapse']} at step {row['step']}: training has collapsed. Try a lower "
+                "--learning-rate, or the method's default weights.",
+                CollapseWarning,
+                stacklevel=1,
+            )
+
+        state = f"loss {row['loss']:.3f}, effective rank {row['effective_rank']:.0f}"
+        self._bar.update(self._bar_task, description=f"Epoch {row['epoch']}, {state}")
+        now = time.monotonic()
+        if not console.is_terminal and now - self._said_at >= _SECONDS_BETWEEN_LINES:
+            self._said_at = now
+            left = (
+                (now - self._began) * (step.total - row["step"]) / (row["step"] - self._first_step)
+            )
+            say(f"Step {row['step']} of {step.total}: {state}, {left / 60:.1f} minutes left")
+
+
+def _board(run: Run, first_step: int) -> Any:
+    try:
+        from torch.utils.tensorboard import SummaryWriter
+    except ImportError as error:
+        raise HomelearnError("--tensorboard needs: pip install tensorboard") from error
+    return SummaryWriter(str(run.path / "tensorboard"), purge_step=first_step + 1)

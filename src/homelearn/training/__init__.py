@@ -1,0 +1,1 @@
+"""The one training loop. It knows methods only through `homelearn.core.method`."""

@@ -1,0 +1,100 @@
+"""The device, the precision and the processes that a sitting runs on."""
+
+import ctypes
+import os
+import platform
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from datetime import timedelta
+
+import torch
+import torch.distributed as dist
+
+from homelearn.core.ranks import Ranks
+from homelearn.errors import HomelearnError
+from homelearn.options import Precision
+
+# The other processes wait while the first decodes the whole data set.
+_PATIENCE = timedelta(hours=12)
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
+
+
+@dataclass(frozen=True)
+class Hardware:
+    device: torch.device
+    ranks: Ranks = field(default_factory=Ranks)
+
+    @property
+    def is_accelerated(self) -> bool:
+        return self.device.type != "cpu"
+
+    def precision(self, asked: Precision) -> Precision:
+        """bfloat16 only where the hardware has it: emulated, it is many times slower."""
+        if asked != "auto":
+            return asked
+        if self.device.type == "cuda":
+            native = torch.cuda.is_bf16_supported(including_emulation=False)
+        else:
+            native = self.device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()
+        return "bfloat16" if native else "float32"
+
+
+def choose_device(name: str = "auto") -> torch.device:
+    counts = {
+        "cuda": torch.cuda.device_count(),
+        "mps": int(torch.backends.mps.is_available()),
+        "cpu": 1,
+    }
+    if name == "auto":
+        name = next(kind for kind, count in counts.items() if count)
+    kind, _, index = name.partition(":")
+    if kind not in counts or not (index.isdigit() or not index):
+        raise HomelearnError(
+            f"--device cannot be {name!r}. Choose from auto, cpu, cuda, cuda:1, mps."
+        )
+    if kind == "cuda":
+        index = index or os.environ.get("LOCAL_RANK", "0")
+    if int(index or 0) >= counts[kind]:
+        raise HomelearnError(
+            f"--device {name} is not available: torch finds {counts[kind]} of them."
+        )
+    return torch.device(kind, int(index)) if kind == "cuda" else torch.device(kind)
+
+
+@contextmanager
+def claim(device_name: str) -> Iterator[Hardware]:
+    """The hardware, joined to the other processes if torchrun started several."""
+    several = int(os.environ.get("WORLD_SIZE", "1")) > 1
+    device = choose_device(device_name)
+    if several and device.type == "mps":
+        device = torch.device("cpu")
+    if device.type == "cuda":
+        torch.cuda.set_device(device)
+    joins = several and not dist.is_initialized()
+    if joins:
+        dist.init_process_group("nccl" if device.type == "cuda" else "gloo", timeout=_PATIENCE)
+    try:
+        ranks = Ranks(dist.get_rank(), dist.get_world_size()) if dist.is_initialized() else Ranks()
+        yield Hardware(device, ranks)
+    finally:
+        if joins:
+            dist.destroy_process_group()
+
+
+@contextmanager
+def reusing_memory(device: torch.device) -> Iterator[None]:
+    """Have glibc keep freed blocks. Otherwise every CPU step pays to fault its pages in again."""
+    if device.type != "cpu" or platform.libc_ver()[0] != "glibc":
+        yield
+        return
+    libc = ctypes.CDLL(None)
+    libc.mallopt(_M_MMAP_THRESHOLD, 2**30)
+    libc.mallopt(_M_TRIM_THRESHOLD, 2**31 - 1)
+    try:
+        yield
+    finally:
+        # These are the values at which glibc's own adaptive thresholds settle.
+        libc.mallopt(_M_MMAP_THRESHOLD, 2**25)
+        libc.mallopt(_M_TRIM_THRESHOLD, 2**26)
+        libc.malloc_trim(0)

@@ -1,0 +1,82 @@
+"""Steps until the run ends, its time is up, or it is told to stop."""
+
+import signal
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Literal, Protocol
+
+from homelearn.core.method import Output, Step
+from homelearn.errors import HomelearnError
+from homelearn.training.batches import Batches
+from homelearn.training.hardware import reusing_memory
+from homelearn.training.trainer import Trainer
+
+MOST_BAD_STEPS_IN_A_ROW = 5
+
+Ending = Literal["finished", "out of time", "interrupted", "terminated"]
+
+
+class Keeper(Protocol):
+    """Keeps the record of a run. Only the first process has one."""
+
+    def observe(self, step: Step, output: Output | None) -> None: ...
+
+    def save(self) -> None: ...
+
+
+def run_steps(
+    trainer: Trainer, batches: Batches, keeper: Keeper | None, deadline: float, save_every: float
+) -> Ending:
+    """Every ending leaves a checkpoint. `deadline` is on the clock of `time.monotonic`."""
+    ranks, bad_steps, saved_at = trainer.step.ranks, 0, time.monotonic()
+
+    def save() -> None:
+        ranks.from_first(lambda: keeper.save() if keeper else None)
+
+    with _stop_signals() as received, reusing_memory(trainer.device):
+        ending: Ending = "finished"
+        while not trainer.is_done:
+            step = trainer.step
+            output = trainer.advance(batches.views(step))
+            if keeper:
+                keeper.observe(step, output)
+            bad_steps = 0 if output else bad_steps + 1
+            if bad_steps >= min(MOST_BAD_STEPS_IN_A_ROW, step.total):
+                raise HomelearnError(
+                    f"The loss or its gradient was not finite in {bad_steps} steps in a row, up to "
+                    f"step {step.index + 1}. The last checkpoint is kept. Start a new run with a "
+                    "lower --learning-rate, or with --precision float32."
+                )
+            now = time.monotonic()
+            flags = [signal.SIGTERM in received, signal.SIGINT in received, now >= deadline]
+            *stops, due = ranks.anyone([*flags, now - saved_at >= save_every], trainer.device)
+            if any(stops) and not trainer.is_done:
+                ending = "terminated" if stops[0] else "interrupted" if stops[1] else "out of time"
+                break
+            if due and not bad_steps:
+                save()
+                saved_at = time.monotonic()
+        # Weights that have begun to give bad steps must not replace the last good ones.
+        if not bad_steps or ending == "finished":
+            save()
+    return ending
+
+
+@contextmanager
+def _stop_signals() -> Iterator[set[int]]:
+    """Note Ctrl-C and SIGTERM, so that the step can end and be saved first."""
+    received: set[int] = set()
+    if threading.current_thread() is not threading.main_thread():
+        yield received
+        return
+    before = {
+        number: signal.signal(number, lambda number, _: received.add(number))
+        for number in (signal.SIGINT, signal.SIGTERM)
+    }
+    try:
+        yield received
+    finally:
+        for number, handler in before.items():
+            signal.signal(number, handler)
