@@ -39,7 +39,9 @@ class Preprocessing:
         """Prepared (N, C, H, W) images as the network takes them."""
         statistics = torch.tensor([self.mean, self.std], dtype=images.dtype)
         mean, std = statistics.to(images.device, non_blocking=True)[:, :, None, None]
-        images = (images - mean) / std
+        # Whole planes in the images' own layout vectorise, where three numbers a pixel would not.
+        plane = torch.zeros_like(images[0])
+        images = torch.addcmul(plane - mean / std, images, plane + 1 / std)
         if self.normalise_each:
             images = images - images.mean((1, 2, 3), keepdim=True)
             variance = images.square().mean((1, 2, 3), keepdim=True)

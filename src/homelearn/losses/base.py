@@ -43,7 +43,9 @@ def mean_over_pairs(views: Sequence[Tensor], of: Callable[[Tensor, Tensor], Tens
 
 def invariance(standardised: Sequence[Tensor]) -> Tensor:
     """The mean over pairs of views and over features of (1 − correlation)²."""
-    return mean_over_pairs(standardised, lambda a, b: (1 - (a * b).mean(0)).square().mean())
+    count = len(standardised[0])
+    # The backward pass of `mean` would divide all N×D numbers.
+    return mean_over_pairs(standardised, lambda a, b: (1 - (a * b).sum(0) / count).square().mean())
 
 
 def positive(name: str, value: float) -> float:

@@ -102,8 +102,10 @@ class HOMELoss(Loss):
             if view is not None:
                 raise ValueError(f"view= belongs to moments='self-one', not to {self.moments!r}.")
             return views
+        if view is None and not torch.compiler.is_compiling():
+            view = int(torch.randint(len(views), (), device="cpu"))
         if view is None:
-            # Choosing on the device needs no synchronisation, and breaks no compiled graph.
+            # Reading a drawn number would break a compiled graph.
             drawn, chosen = torch.randint(len(views), (), device=views[0].device), views[0]
             for index in range(1, len(views)):
                 chosen = torch.where(drawn == index, views[index], chosen)

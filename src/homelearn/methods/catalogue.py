@@ -64,27 +64,27 @@ METHODS: dict[MethodName, Entry] = {
     ),
     "w-mse": Entry(
         _by_loss(lambda options: WMSELoss(options.slice_size)),
-        {"head": (512, 64), "slice_size": 128},
+        {"head": (256, 64), "slice_size": 128},
     ),
-    "pm": Entry(PM, {"head": (512, 128), "predictability": 0.5, "predictor": "ridge"}),
+    "pm": Entry(PM, {"head": (256, 128), "predictability": 0.5, "predictor": "ridge"}),
     "simclr": Entry(
         _by_loss(lambda options: NTXentLoss(options.temperature)),
-        {"head": (512, 128), "temperature": 0.2},
+        {"head": (256, 128), "temperature": 0.2},
     ),
     "dcl": Entry(
         _by_loss(lambda options: DCLLoss(options.temperature)),
-        {"head": (512, 128), "temperature": 0.15},
+        {"head": (256, 128), "temperature": 0.15},
     ),
-    "moco": Entry(MoCo, {"head": (512, 128), "temperature": 0.15, "queue_size": 2048, **_TEACHER}),
+    "moco": Entry(MoCo, {"head": (256, 128), "temperature": 0.15, "queue_size": 2048, **_TEACHER}),
     "simsiam": Entry(
-        SimSiam, {"head": (512, 512), "predictor_width": 128, "fixed_predictor_rate": True}
+        SimSiam, {"head": (256, 256), "predictor_width": 128, "fixed_predictor_rate": True}
     ),
-    "byol": Entry(BYOL, {"head": (512, 128), "predictor_width": 512, **_TEACHER}),
+    "byol": Entry(BYOL, {"head": (256, 128), "predictor_width": 512, **_TEACHER}),
     "nnclr": Entry(
-        NNCLR, {"head": (512, 128), "predictor_width": 512, "temperature": 0.2, "queue_size": 4096}
+        NNCLR, {"head": (256, 128), "predictor_width": 512, "temperature": 0.2, "queue_size": 4096}
     ),
-    "swav": Entry(SwAV, {"head": (512, 128), **_PROTOTYPES}),
+    "swav": Entry(SwAV, {"head": (256, 128), **_PROTOTYPES}),
     "dino": Entry(
-        DINO, {"head": (512, 128), "teacher_temperature": 0.04, **_PROTOTYPES, **_TEACHER}
+        DINO, {"head": (256, 128), "teacher_temperature": 0.04, **_PROTOTYPES, **_TEACHER}
     ),
 }

@@ -64,7 +64,7 @@ def _sweep(
     pairs, triples = -s2.dot(s2), 2 * s3.dot(s3)
     if with_gradient:
         # The two brackets of the gradient: what stands alone, and what multiplies Z.
-        alone, factor = torch.zeros_like(z), torch.addcmul(-2 * alpha * s2, z, 2 * beta * s3)
+        alone, factor = torch.empty_like(z), torch.addcmul(-2 * alpha * s2, z, 2 * beta * s3)
 
     rows = max(1, STRIP_ELEMENTS // count)
     if z.is_cpu:
@@ -77,8 +77,8 @@ def _sweep(
         triples = triples + _mirrored_sum(squared.sub(g2, alpha=3).mul_(g1))
         if with_gradient:
             mixing = squared.sub_(g2).mul_(beta).add_(g1, alpha=2 * alpha)
-            _add_mirrored_product(alone, mixing, z, start, 1.0)
-            _add_mirrored_product(factor, g1, q, start, -2 * beta)
+            _add_mirrored_product(alone, mixing, z, start, 1.0, keep=start > 0)
+            _add_mirrored_product(factor, g1, q, start, -2 * beta, keep=True)
 
     energies = torch.stack([pairs * (per_pair / 2), triples * (per_triple / 6)])
     return energies, alone.addcmul_(z, factor) if with_gradient else None
@@ -91,10 +91,15 @@ def _mirrored_sum(strip: Tensor) -> Tensor:
 
 
 def _add_mirrored_product(
-    total: Tensor, strip: Tensor, right: Tensor, start: int, scale: float
+    total: Tensor, strip: Tensor, right: Tensor, start: int, scale: float, keep: bool
 ) -> None:
-    """Add to `total` the share of scale·M·right that a strip of symmetric M accounts for."""
+    """Add to `total` the share of scale·M·right that a strip of symmetric M accounts for.
+
+    The first strip reaches every row, so without `keep` it can overwrite `total`.
+    """
     stop = start + len(strip)
-    total[start:stop].addmm_(strip, right[start:], alpha=scale)
+    total[start:stop].addmm_(strip, right[start:], beta=int(keep), alpha=scale)
     if stop < len(total):
-        total[stop:].addmm_(strip[:, len(strip) :].T, right[start:stop], alpha=scale)
+        total[stop:].addmm_(
+            strip[:, len(strip) :].T, right[start:stop], beta=int(keep), alpha=scale
+        )

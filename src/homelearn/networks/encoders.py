@@ -59,7 +59,7 @@ def small_architecture(channels: int, crop_size: int) -> Architecture:
         "stem_size": 32,
         "stem_bias": False,
         "block_args": [[block] for block in blocks],
-        "num_features": 512,
+        "num_features": 1024,
         "use_msfa": False,
         "norm_layer": "batchnorm2d",
         "act_layer": "relu",

@@ -31,11 +31,8 @@ OPTIMISERS: dict[str, Values] = {
 PRESETS: dict[str, Values] = {
     "photo": {
         "min_crop": 0.4,
-        "brightness": 0.6,
-        "contrast": 0.6,
-        "saturation": 0.5,
-        "hue": 0.15,
         "greyscale": 0.2,
+        "solarise": 0.2,
     },
     "texture": {
         "min_crop": 0.1,
@@ -101,14 +98,14 @@ def fit_to_images(chosen: Values, survey: Survey, device: str) -> Values:
         **PRESETS[preset],
         "optimiser": optimiser,
         **OPTIMISERS[optimiser],
-        "head": (512, 256) if encoder == SMALL else (1024, 1024, 512),
+        "head": (256, 256) if encoder == SMALL else (1024, 1024, 512),
         **entry.defaults,
     }
     fitted["learning_rate"] *= entry.rate_scale
     if pretrained:
         fitted["encoder_rate"] = 0.02
     if preset == "photo" and size > 64:
-        fitted |= {"min_crop": 0.2, "blur": 0.3, "solarise": 0.1}
+        fitted |= {"min_crop": 0.2, "blur": 0.3}
     if survey.channels != 3:
         fitted |= dict.fromkeys(_COLOUR_ONLY, 0.0)
     if not survey.is_8_bit:

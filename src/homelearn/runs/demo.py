@@ -21,6 +21,7 @@ SETTINGS: dict[str, Any] = {
     "min_crop": 0.6,
     "rotate": 12,
     "jitter": 0,
+    "solarise": 0,
     "head": (256, 32),
     "weight": (2, 0.5),
 }

@@ -11,6 +11,7 @@ from torch.nn.parallel import DistributedDataParallel
 from homelearn.core.method import Method, Output, Step, Views
 from homelearn.core.seeds import seeded_torch
 from homelearn.networks.global_norm import GlobalBatchNorm
+from homelearn.networks.small_maps import speed_up_small_maps
 from homelearn.options import Settings
 from homelearn.training.hardware import Hardware
 from homelearn.training.optimiser import Optimiser
@@ -48,6 +49,8 @@ class Trainer:
             if getattr(layer, "track_running_stats", False)
             for buffer in layer.buffers(recurse=False)
         ]
+        if self._half and not hardware.is_accelerated:
+            speed_up_small_maps(method.encoder)
         if compile:
             method.encoder.compile(dynamic=False)
         self._network: nn.Module = method

@@ -1,0 +1,77 @@
+"""Convolutions with tiny outputs, made fast for bfloat16 on a CPU.
+
+There, oneDNN's gradient of the weights takes several times as long as one matrix product of the
+unfolded input, and it is the largest cost of the small encoder's step.
+"""
+
+from typing import Any
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+MOST_OUTPUT_CELLS = 64
+
+
+def speed_up_small_maps(network: nn.Module) -> None:
+    """Changes the layers in place. Their weights, and what they compute, stay the same."""
+    for layer in network.modules():
+        if type(layer) is nn.Conv2d and _is_plain(layer):
+            layer.__class__ = _SmallMapConv2d
+
+
+def _is_plain(layer: nn.Conv2d) -> bool:
+    return (
+        layer.bias is None
+        and (layer.groups, layer.dilation, layer.padding_mode) == (1, (1, 1), "zeros")
+        and not isinstance(layer.padding, str)
+    )
+
+
+class _SmallMapConv2d(nn.Conv2d):
+    def forward(self, input: Tensor) -> Tensor:
+        cells = input.shape[-2] * input.shape[-1] / (self.stride[0] * self.stride[1])
+        if cells > MOST_OUTPUT_CELLS or not (input.is_cpu and torch.is_autocast_enabled("cpu")):
+            return super().forward(input)
+        if input.shape[2:] == self.kernel_size == (1, 1) and self.padding == (0, 0):
+            return F.linear(input.flatten(1), self.weight.flatten(1))[:, :, None, None]
+        result: Tensor = _Convolve.apply(
+            input.bfloat16(), self.weight.bfloat16(), self.stride, self.padding
+        )
+        return result
+
+
+class _Convolve(torch.autograd.Function):
+    @staticmethod
+    def forward(
+        ctx: Any, x: Tensor, weight: Tensor, stride: tuple[int, int], padding: tuple[int, int]
+    ) -> Tensor:
+        ctx.save_for_backward(x, weight)
+        ctx.stride, ctx.padding = stride, padding
+        return F.conv2d(x, weight, None, stride, padding)
+
+    @staticmethod
+    def backward(ctx: Any, *upstream: Tensor) -> tuple[Tensor | None, Tensor, None, None]:
+        (x, weight), (gradient,) = ctx.saved_tensors, upstream
+        of_x = None
+        if ctx.needs_input_grad[0]:
+            of_x = torch.ops.aten.convolution_backward(
+                gradient,
+                x,
+                weight,
+                None,
+                ctx.stride,
+                ctx.padding,
+                (1, 1),
+                False,
+                (0, 0),
+                1,
+                (True, False, False),
+            )[0]
+        outputs, inputs, height, width = weight.shape
+        above, beside = ctx.padding
+        padded = F.pad(x.permute(0, 2, 3, 1), (0, 0, beside, beside, above, above))
+        windows = padded.unfold(1, height, ctx.stride[0]).unfold(2, width, ctx.stride[1])
+        columns = windows.movedim(3, 5).reshape(-1, height * width * inputs)
+        of_weight = gradient.permute(0, 2, 3, 1).reshape(-1, outputs).T @ columns
+        return of_x, of_weight.view(outputs, height, width, inputs).permute(0, 3, 1, 2), None, None

@@ -1,0 +1,48 @@
+import os
+
+import pytest
+import torch
+from images import write_classes
+
+import homelearn
+from homelearn.cli.main import main
+
+# The tests run in two processes, and bit-for-bit checks need subprocesses to use the same count.
+os.environ["OMP_NUM_THREADS"] = "1"
+torch.set_num_threads(1)
+
+
+@pytest.fixture(autouse=True)
+def seeded():
+    torch.manual_seed(0)
+
+
+@pytest.fixture(scope="session")
+def data(tmp_path_factory):
+    """Three classes of stripes: 48 images in train/ and 18 in test/. Do not change it."""
+    root = tmp_path_factory.mktemp("data")
+    write_classes(root / "train", 16, seed=0)
+    write_classes(root / "test", 6, seed=1)
+    return root
+
+
+@pytest.fixture(scope="session")
+def run(data, tmp_path_factory):
+    """A short finished run on `data`. Do not change it."""
+    out = tmp_path_factory.mktemp("run")
+    return homelearn.train(data, out, epochs=20, batch_size=24, augment="photo", device="cpu")
+
+
+@pytest.fixture
+def cli(capsys):
+    """Runs the command in this process, and gives (status, stdout, stderr)."""
+
+    def call(*arguments):
+        capsys.readouterr()
+        try:
+            status = main([str(each) for each in arguments])
+        except SystemExit as stop:
+            status = stop.code
+        return status, *capsys.readouterr()
+
+    return call

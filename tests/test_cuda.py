@@ -1,0 +1,39 @@
+import numpy as np
+import pytest
+import torch
+from test_home_loss import VARIANTS
+
+import homelearn
+from homelearn.losses import HOMELoss
+from homelearn.methods.catalogue import METHODS
+
+pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
+
+
+@pytest.mark.parametrize("options", VARIANTS, ids=str)
+def test_the_loss_never_waits_for_the_host(options):
+    views = [torch.randn(256, 128, device="cuda", requires_grad=True) for _ in range(3)]
+    torch.cuda.set_sync_debug_mode("error")
+    try:
+        with torch.autocast("cuda", torch.bfloat16):
+            HOMELoss(**options)(*views).backward()
+    finally:
+        torch.cuda.set_sync_debug_mode("default")
+    assert all(view.grad.isfinite().all() for view in views)
+
+
+def test_the_loss_equals_the_cpus():
+    a, b = torch.randn(2, 512, 1024)
+    torch.testing.assert_close(
+        HOMELoss()(a.cuda(), b.cuda()).cpu(), HOMELoss()(a, b), rtol=1e-4, atol=0
+    )
+
+
+@pytest.mark.filterwarnings("ignore::homelearn.CollapseWarning")
+@pytest.mark.parametrize("method", METHODS)
+def test_every_method_trains_stops_and_continues(method, data, tmp_path):
+    options = {"method": method, "epochs": 2, "batch_size": 16, "device": "cuda"}
+    homelearn.train(data, tmp_path, max_time=0, **options)
+    run = homelearn.train(data, tmp_path, **options)
+    on_gpu, on_cpu = (homelearn.load(run, device=device).embed(data) for device in ("cuda", "cpu"))
+    np.testing.assert_allclose(on_gpu, on_cpu, rtol=0.02, atol=0.02)

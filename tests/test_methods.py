@@ -1,0 +1,161 @@
+import copy
+from dataclasses import replace
+from typing import get_args
+
+import pytest
+import torch
+import torch.nn.functional as F
+from images import same_weights
+from small_methods import BATCH, CASES, random_views, small_trainer
+
+from homelearn.core.method import Step
+from homelearn.core.ranks import Ranks
+from homelearn.methods.catalogue import METHODS
+from homelearn.methods.parts import Queue
+from homelearn.methods.predictability import Adversary
+from homelearn.moments.inputs import standardise
+from homelearn.options import MethodName, OptimiserOptions
+from homelearn.training.muon import orthogonalise
+from homelearn.training.optimiser import rate_at
+
+every_method = pytest.mark.parametrize("case", CASES, ids=lambda case: " ".join(case.values()))
+
+
+def test_the_command_offers_exactly_the_catalogue():
+    assert set(get_args(MethodName)) == set(METHODS)
+
+
+@every_method
+def test_every_method_resumes_exactly_from_its_state(case):
+    whole, settings = small_trainer(**case)
+    before = copy.deepcopy(whole.method.encoder.state_dict())
+    for index in range(4):
+        if index == 2:
+            state = copy.deepcopy(whole.state_dict())
+        assert whole.advance(random_views(settings, index)).loss.isfinite()
+    resumed, _ = small_trainer(**case)
+    resumed.load_state_dict(state)
+    for index in (2, 3):
+        resumed.advance(random_views(settings, index))
+    assert same_weights(resumed.method.state_dict(), whole.method.state_dict())
+    assert not torch.equal(before["0.weight"], whole.method.encoder[0].weight)
+
+
+@every_method
+def test_a_step_that_is_not_finite_changes_nothing(case):
+    trainer, settings = small_trainer(**case)
+    trainer.advance(random_views(settings))
+    before, views = copy.deepcopy(trainer.state_dict()), random_views(settings, 1)
+    views.large[0][0, 0, 0, 0] = torch.nan
+    assert trainer.advance(views) is None
+    after = trainer.state_dict()
+    assert same_weights(after["method"], before["method"])
+    for ours, theirs in zip(after["optimiser"], before["optimiser"], strict=True):
+        assert all(same_weights(ours["state"][key], theirs["state"][key]) for key in ours["state"])
+
+
+@pytest.mark.parametrize("method", ["moco", "byol", "dino"])
+def test_a_teacher_gets_no_gradient_and_follows_the_student(method):
+    trainer, settings = small_trainer(method=method, teacher_momentum=0.75)
+    teacher, student = trainer.method.teacher.network[0][0], trainer.method.encoder[0]
+    before = teacher.weight.clone()
+    trainer.advance(random_views(settings))
+    assert all(parameter.grad is None for parameter in trainer.method.teacher.parameters())
+    assert not torch.equal(student.weight, before)
+    torch.testing.assert_close(teacher.weight, 0.75 * before + 0.25 * student.weight)
+
+
+@pytest.mark.parametrize("method", ["simsiam", "byol", "nnclr"])
+def test_gradients_reach_the_encoder_only_through_the_predictor(method):
+    trainer, settings = small_trainer(method=method)
+    trainer.method.predictor.register_forward_pre_hook(lambda _, inputs: inputs[0].detach())
+    trainer.gradients(random_views(settings))
+    assert all(parameter.grad is None for parameter in trainer.method.encoder.parameters())
+    assert all(parameter.grad is not None for parameter in trainer.method.predictor.parameters())
+
+
+def test_the_queue_is_first_in_first_out():
+    queue, rows = Queue(5, 4), F.normalize(torch.randn(16, 4))
+    for start, stop in ((0, 3), (3, 6), (6, 8), (8, 16)):
+        queue.push(rows[start:stop])
+        held = min(stop, 5)
+        torch.testing.assert_close(queue.rows[-held:], rows[stop - held : stop])
+    torch.testing.assert_close(queue.nearest(3 * rows[12:14]), rows[12:14])
+
+
+def test_moco_queues_the_teachers_keys():
+    trainer, settings = small_trainer(method="moco")
+    trainer.advance(random_views(settings))
+    output = trainer.advance(random_views(settings, 1))
+    torch.testing.assert_close(trainer.method.queue.rows[-BATCH:], F.normalize(output.carried))
+    assert not torch.allclose(output.carried, output.embeddings[0])
+
+
+def test_dino_centres_on_a_running_mean_of_the_teacher():
+    trainer, settings = small_trainer(method="dino")
+    views = random_views(settings)
+    scores = torch.cat(copy.deepcopy(trainer.method.teacher)(views, trainer.step))
+    trainer.advance(views)
+    torch.testing.assert_close(trainer.method.centre, 0.1 * scores.mean(0))
+
+
+@pytest.mark.parametrize("method", ["swav", "dino"])
+def test_small_views_count_and_prototypes_wait(method):
+    trainer, settings = small_trainer(method=method, small_views=2, frozen_prototype_epochs=1)
+    views = random_views(settings)
+    assert trainer.gradients(views).loss != trainer.gradients(replace(views, small=[])).loss
+    before = trainer.method.prototypes.weight.clone()
+    for index in range(5):
+        assert torch.equal(trainer.method.prototypes.weight, before)
+        trainer.advance(random_views(settings, index))
+    assert not torch.equal(trainer.method.prototypes.weight, before)
+
+
+def test_self_one_draws_its_view_from_the_step_alone():
+    trainer, settings = small_trainer(method="home-t2-o3-self-one")
+    views = random_views(settings)
+
+    def drawn(ranks):
+        steps = (Step(index, 20, 4, BATCH, ranks=ranks) for index in range(20))
+        return [trainer.method.context(views, step)["view"] for step in steps]
+
+    assert drawn(Ranks()) == drawn(Ranks(2, 3))
+    assert set(drawn(Ranks())) == {0, 1}
+
+
+def test_the_learned_adversary_finds_a_copied_feature_and_no_other():
+    z = torch.randn(500, 4)
+    z = standardise(torch.cat([z, z[:, :1]], dim=1))
+    adversary = Adversary(5)
+    for _ in range(10):
+        adversary.learn(z)
+    errors = (adversary(z) - z).square().mean(0)
+    assert errors.tolist() == pytest.approx([0, 1, 1, 1, 0], abs=0.03)
+
+
+@pytest.mark.parametrize(
+    ("optimiser", "rate"), [("muon", 0.03), ("adamw", 0.01), ("sgd", 0.1), ("lars", 0.3)]
+)
+def test_every_optimiser_lowers_the_loss(optimiser, rate):
+    trainer, settings = small_trainer(
+        method="home", optimiser=optimiser, learning_rate=rate, epochs=8
+    )
+    losses = [trainer.advance(random_views(settings)).loss.item() for _ in range(32)]
+    assert losses[-1] < 0.7 * losses[0]
+
+
+@pytest.mark.parametrize("shape", [(8, 30), (30, 8)])
+def test_muon_keeps_directions_and_levels_their_sizes(shape):
+    matrix = torch.randn(shape)
+    left, _, right = torch.linalg.svd(matrix, full_matrices=False)
+    core = left.T @ orthogonalise(matrix, torch.float32) @ right.T
+    torch.testing.assert_close(core, core.diag().diag(), atol=1e-4, rtol=0)
+    assert 0.6 < core.diag().min() <= core.diag().max() < 1.25
+
+
+def test_the_rate_warms_up_then_follows_a_cosine():
+    options = OptimiserOptions(learning_rate=1.0, final_learning_rate=0.2, warmup=0.1)
+    rates = [rate_at(Step(index, 100, 10, 8), options) for index in (0, 9, 10, 55, 99)]
+    assert rates == pytest.approx([0.1, 1, 1, 0.6, 0.2], abs=1e-3)
+    assert rate_at(Step(99, 100, 10, 8), options, fixed=True) == 1
+    assert rate_at(Step(0, 1, 1, 8), replace(options, warmup=1.0)) == 1
