@@ -25,7 +25,7 @@ def test_an_xor_triple_is_found_at_order_3_and_named(rng):
     assert result["orders"]["2"]["p_value"] > 0.05
     assert result["orders"]["3"]["p_value"] == result["orders_whitened"]["3"]["p_value"] == 0.005
     assert result["orders"]["3"]["energy"] == pytest.approx(
-        moment_energy(torch.tensor(z), 3), rel=1e-4
+        moment_energy(torch.tensor(z), 3).item(), rel=1e-4
     )
     assert [triple["features"] for triple in result["triples"]] == [[2, 7, 11]]
     assert "(2, 7, 11)" in result["verdict"]

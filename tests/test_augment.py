@@ -74,7 +74,7 @@ def test_solarising_inverts_the_bright_half(images):
 def test_blur_smooths_and_keeps_the_mean(images):
     blurred = view_of(images, replace(NOTHING, blur=1))
     assert blurred.std() < 0.9 * images.std()
-    assert blurred.mean() == pytest.approx(images.mean(), abs=0.01)
+    assert blurred.mean() == pytest.approx(images.mean().item(), abs=0.01)
 
 
 def test_every_sample_gets_its_own_draw(images):

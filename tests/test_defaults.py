@@ -42,7 +42,7 @@ def test_the_paper_recipe_is_the_papers_setting():
     assert fitted(recipe="paper-cifar10", method="home-t3-o3-cross").views == 3
 
 
-@pytest.mark.parametrize("recipe", ["", "quick", "paper-cifar10", "fast-cifar10"])
+@pytest.mark.parametrize("recipe", ["", "quick", "paper-cifar10"])
 def test_every_recipe_builds_every_method(recipe):
     for method in METHODS:
         settings = fitted(recipe=recipe, method=method)

@@ -119,9 +119,10 @@ def test_compiles_without_a_graph_break(options):
 @pytest.mark.parametrize("options", VARIANTS, ids=str)
 def test_never_reads_a_value_on_the_host(options):
     # Fake tensors have no values, so whatever would make a GPU wait fails here.
+    context = {"view": 0} if options.get("moments") == "self-one" else {}
     with torch._subclasses.FakeTensorMode():
         views = [torch.empty(32, 72, requires_grad=True) for _ in range(3)]
-        HOMELoss(**options)(*views).backward()
+        HOMELoss(**options)(*views, **context).backward()
     assert views[0].grad.shape == (32, 72)
 
 

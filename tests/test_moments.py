@@ -78,7 +78,7 @@ def test_float32_keeps_four_digits_at_the_papers_width(heavy):
     with torch.no_grad():
         for order in range(2, 9):
             assert moment_energy(z.float(), order) == pytest.approx(
-                moment_energy(z, order), rel=1e-4
+                moment_energy(z, order).item(), rel=1e-4
             )
 
 

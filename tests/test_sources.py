@@ -59,6 +59,21 @@ def test_splits_and_classes_are_found_under_a_wrapping_folder(tmp_path):
     assert source.labels == ["a", "b", None, "a"]
 
 
+@pytest.mark.parametrize(
+    ("names", "labels"),
+    [
+        (["cat/1.png", "train/2.png", "unlabelled/3.png"], ["cat", "train", None]),
+        (["train/cat/1.png", "train/dog/2.png", "unlabeled/3.png"], ["cat", "dog", None]),
+        (["test/cat/1.png", "val/dog/2.png"], ["cat", "dog"]),
+    ],
+)
+def test_without_a_pair_of_splits_everything_is_trained_on(names, labels, tmp_path):
+    for name in names:
+        save(tmp_path / name, IMAGES[0])
+    source = open_source(tmp_path)
+    assert (source.labels, set(source.splits)) == (labels, {"train"})
+
+
 @pytest.mark.parametrize("array", [IMAGES, IMAGES.transpose(0, 3, 1, 2)], ids=["last", "first"])
 def test_npy(array, tmp_path):
     np.save(tmp_path / "x.npy", array)

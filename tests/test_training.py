@@ -106,7 +106,11 @@ def test_unreadable_files_are_named_and_more_than_a_tenth_stop_the_run(cli, tmp_
 
 
 def test_an_own_module_is_trained_as_a_copy(tmp_path):
-    module = nn.Sequential(nn.Flatten(), nn.Dropout(0.2), nn.Linear(3 * 16 * 16, 20))
+    class Own(nn.Sequential):
+        def forward(self, x):
+            return self[2](self[1](self[0](x).view(len(x), -1)))
+
+    module = Own(nn.Conv2d(3, 4, 3), nn.Dropout(0.2), nn.Linear(4 * 14 * 14, 20))
     before, images = copy.deepcopy(module.state_dict()), stripe_array(24)
     run = homelearn.train(images, tmp_path / "a", encoder=module, **QUICK)
     assert same_weights(module.state_dict(), before)
@@ -156,7 +160,14 @@ def test_pretrained_with_no_epochs_is_the_published_model(tmp_path):
 def test_a_collapsed_run_is_called_collapsed_and_a_healthy_one_is_not(run, data, tmp_path):
     with pytest.warns(CollapseWarning, match="collapsed"):
         collapsed = homelearn.train(
-            data, tmp_path, epochs=60, batch_size=48, weight=0, augment="photo", device="cpu"
+            data,
+            tmp_path,
+            epochs=60,
+            batch_size=48,
+            weight=0,
+            optimiser="adamw",
+            augment="photo",
+            device="cpu",
         )
     assert "<h1>Collapsed</h1>" in collapsed.report_file.read_text()
     assert "<h1>It learned</h1>" in run.report_file.read_text()

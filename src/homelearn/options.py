@@ -55,9 +55,7 @@ class RunOptions:
     image_size: Annotated[Side, "pixels a side at which the encoder sees an image", FITTED] = 32
     seed: Annotated[Whole, "decides the weights, the order of images and their views"] = 0
     precision: Annotated[Precision, "of the network; losses always use float32"] = "auto"
-    recipe: Annotated[
-        Literal["", "quick", "paper-cifar10", "fast-cifar10"], "a named set of options"
-    ] = ""
+    recipe: Annotated[Literal["", "quick", "paper-cifar10"], "a named set of options"] = ""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -150,7 +148,6 @@ class SittingOptions:
         str | Amount, "stop with a checkpoint after 90s, 10m or 2h; run again to continue"
     ] = ""
     checkpoint_every: Annotated[str | Amount, "time between checkpoints"] = "2m"
-    compile: Annotated[bool, "use torch.compile, which repays its start in long runs"] = False
     tensorboard: Annotated[bool, "also log to RUN/tensorboard"] = False
 
 

@@ -9,6 +9,7 @@ from torch import Tensor
 
 from homelearn.augment.colour import Floats, chroma_matrices, tone_matrices
 from homelearn.augment.geometry import blur_matrices, resample, resampling_matrices, rotate
+from homelearn.core.devices import send
 from homelearn.options import AugmentOptions
 
 WIDEST_ASPECT = 4 / 3
@@ -56,7 +57,7 @@ def augment(
     dice = _Dice(rng, batch_size or len(images), rows)
 
     def tensor(values: Floats) -> Tensor:
-        return torch.from_numpy(values.astype(np.float32)).to(images.device, non_blocking=True)
+        return send(torch.from_numpy(values.astype(np.float32)), images.device)
 
     if options.jitter or options.greyscale:
         images = _recolour(images, options, dice, tensor)

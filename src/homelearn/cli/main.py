@@ -1,9 +1,11 @@
 """The entry point. A user's mistake ends in one message, and never in a traceback."""
 
+import io
 import os
 import sys
 import warnings
 from collections.abc import Sequence
+from contextlib import redirect_stdout
 
 from homelearn.cli.parser import build_parser
 from homelearn.errors import HomelearnError
@@ -29,7 +31,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         say(f"{category.__name__}: {message}")
 
     try:
-        with warnings.catch_warnings():
+        with warnings.catch_warnings(), redirect_stdout(sys.stdout if is_first else io.StringIO()):
             warnings.showwarning = show
             COMMANDS[parsed.command](parsed)
     except KeyboardInterrupt:
@@ -40,7 +42,6 @@ def main(arguments: Sequence[str] | None = None) -> int:
         if is_first or not isinstance(error, HomelearnError):
             say(f"Error: {message}")
         return 1
-    sys.stdout.flush()
     return 0
 
 

@@ -11,6 +11,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from homelearn.core.devices import send
 from homelearn.data.decode import Pixels, decode
 from homelearn.data.preprocessing import Preprocessing
 from homelearn.data.reading import Skipped, read_each
@@ -63,7 +64,7 @@ class PixelCache:
                 file.seek(int(row) * image.nbytes)
                 if file.readinto(image.data) != image.nbytes:
                     raise HomelearnError(f"{self._path} is damaged. Delete its folder, and rerun.")
-        images = torch.from_numpy(batch).to(device, non_blocking=True)
+        images = send(torch.from_numpy(batch), device)
         return images.float().div_(255) if self.layout.as_bytes else images
 
 

@@ -18,6 +18,7 @@ Pixels = NDArray[Any]
 
 MOST_PIXELS = 150_000_000
 MOST_BANDS = 512
+_TOO_LARGE = f"too large: the limit is {MOST_PIXELS // 10**6} megapixels"
 
 _FORMATS = ("JPEG", "PNG", "WEBP", "BMP", "GIF", "PPM", "TIFF", "JPEG2000", "AVIF")
 _TIFF_MAGIC = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
@@ -48,6 +49,8 @@ def decode(item: object, at_least: int | None = None) -> Pixels:
         raise
     except UnidentifiedImageError as error:
         raise UnreadableImage("not an image in a format that can be read") from error
+    except Image.DecompressionBombError as error:
+        raise UnreadableImage(_TOO_LARGE) from error
     except Exception as error:
         # Decoders raise errors of every type on damaged files.
         reason = getattr(error, "strerror", None) or str(error) or type(error).__name__
@@ -103,7 +106,6 @@ def _from_tiff(tiff: tifffile.TiffFile) -> Pixels | None:
     rows, columns = series.axes.index("Y"), series.axes.index("X")
     height, width = series.shape[rows], series.shape[columns]
     _check_size(height, width, math.prod(series.shape) // (height * width))
-    # Writers that know nothing of bands mark grey-with-extras or plain stacks in any of these ways.
     plain = page.photometric in (tifffile.PHOTOMETRIC.MINISBLACK, tifffile.PHOTOMETRIC.RGB)
     inverted = page.photometric == tifffile.PHOTOMETRIC.MINISWHITE
     if not plain and page.bitspersample <= 8:
@@ -165,7 +167,7 @@ def _from_array(item: object) -> Pixels:
 
 def _check_size(height: int, width: int, bands: int = 1) -> None:
     if height * width > MOST_PIXELS or height * width * bands > 4 * MOST_PIXELS:
-        raise UnreadableImage(f"too large: the limit is {MOST_PIXELS // 10**6} megapixels")
+        raise UnreadableImage(_TOO_LARGE)
     if bands > MOST_BANDS:
         raise UnreadableImage(f"has {bands} bands: the limit is {MOST_BANDS}")
 

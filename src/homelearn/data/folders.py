@@ -7,13 +7,14 @@ import unicodedata
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from homelearn.data.source import SPLIT_NAMES, Source, Split
+from homelearn.data.source import SPLIT_NAMES, Source, Split, trainable
 
 _READABLE = "jpg jpeg jpe jfif png tif tiff btf webp bmp gif ppm pgm pbm pnm jp2 j2k avif"
 # These are listed so that each is named as unreadable, rather than passed over in silence.
 _UNREADABLE = "heic heif jxl dcm dng cr2 nef exr czi nd2 svs"
 IMAGE_SUFFIXES = tuple(f".{suffix}" for suffix in f"{_READABLE} {_UNREADABLE}".split())
 
+_UNLABELLED = ("unlabelled", "unlabeled")
 _SYSTEM_FOLDERS = {"__MACOSX", "@eaDir", "$RECYCLE.BIN", "System Volume Information"}
 
 
@@ -51,23 +52,28 @@ def folder_source(root: Path, names: Sequence[str]) -> Source:
     skipped = len(shared_folder(names))
     tops = {name[skipped:].partition("/")[0].lower() for name in names if "/" in name[skipped:]}
     named = {SPLIT_NAMES[top] for top in tops if top in SPLIT_NAMES}
-    has_splits = "train" in named and len(named) > 1
+    # A class may be called "train" too, so one such folder among others names no split.
+    has_splits = ("train" in named and len(named) > 1) or tops <= {*SPLIT_NAMES, *_UNLABELLED}
+    elsewhere: Split = "other" if named - {"train"} else "train"
 
     labels: list[str | None] = []
     splits: list[Split] = []
     for name in names:
         folders = name[skipped:].split("/")[:-1]
-        split: Split = "train"
-        if has_splits:
-            split = SPLIT_NAMES.get(folders.pop(0).lower(), "other") if folders else "other"
+        split = elsewhere if has_splits else "train"
+        if has_splits and folders and folders[0].lower() in SPLIT_NAMES:
+            split = SPLIT_NAMES[folders.pop(0).lower()]
+        elif has_splits:
+            folders = []
+        is_labelled = folders and folders[0].lower() not in _UNLABELLED
         splits.append(split)
-        labels.append(sys.intern(unicodedata.normalize("NFC", folders[0])) if folders else None)
+        labels.append(sys.intern(unicodedata.normalize("NFC", folders[0])) if is_labelled else None)
 
     return Source(
         str(root),
         names,
         labels,
-        splits,
+        trainable(splits),
         fetch=lambda indices: (os.path.join(root, names[index]) for index in indices),
         files=lambda: (os.path.join(root, name) for name in names),
         root=root,

@@ -88,7 +88,7 @@ def _from_memory(data: Any) -> Source:
         data = list(data)
     elif len(getattr(data, "targets", ())) == len(data):
         labels = getattr(data, "targets", None)
-    source = parts_source("The data", [Part(data, labels)])
+    source = parts_source("the data in memory", [Part(data, labels)])
     if isinstance(data, list | tuple) and all(isinstance(x, str | os.PathLike) for x in data):
         return replace(source, names=[os.fspath(path) for path in data], files=lambda: data)
     return source

@@ -4,6 +4,7 @@ import json
 import re
 from bisect import bisect_left
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 
 import pyarrow as pa
@@ -18,11 +19,17 @@ _ROWS_AT_ONCE = 64
 _READ_BUFFER_BYTES = 2**20
 
 
-def image_column(path: Path) -> str | None:
+@contextmanager
+def _damage_named(path: Path) -> Iterator[None]:
     try:
+        yield
+    except (pa.ArrowException, OSError) as error:
+        raise HomelearnError(f"{path} cannot be read as parquet: {error}") from error
+
+
+def image_column(path: Path) -> str | None:
+    with _damage_named(path):
         schema = pq.read_schema(path)
-    except pa.ArrowInvalid as error:
-        raise HomelearnError(f"{path} is not a whole parquet file.") from error
     columns = [
         str(field.name)
         for field in schema
@@ -53,7 +60,10 @@ def parquet_source(root: Path, files: Sequence[str]) -> Source:
                     stop = start + file.metadata.row_group(group).num_rows
                     inside = indices[bisect_left(indices, start) : bisect_left(indices, stop)]
                     if len(inside):
-                        yield from _cells(root, file, group, column, {i - start for i in inside})
+                        with _damage_named(root / name):
+                            yield from _cells(
+                                root, file, group, column, {i - start for i in inside}
+                            )
                     start = stop
 
     description = str(root / files[0]) if len(files) == 1 else str(root)
@@ -75,7 +85,7 @@ def _cells(
 
 
 def _labels(path: Path) -> list[str | None]:
-    with pq.ParquetFile(path) as file:
+    with _damage_named(path), pq.ParquetFile(path) as file:
         schema = file.schema_arrow
         column = next((name for name in _LABEL_COLUMNS if name in schema.names), None)
         if column is None or pa.types.is_nested(schema.field(column).type):

@@ -7,6 +7,7 @@ import torch
 from PIL import Image
 from torch import Tensor
 
+from homelearn.core.devices import send
 from homelearn.data.decode import Pixels, UnreadableImage
 
 Range = tuple[float, float]
@@ -38,7 +39,7 @@ class Preprocessing:
     def normalise(self, images: Tensor) -> Tensor:
         """Prepared (N, C, H, W) images as the network takes them."""
         statistics = torch.tensor([self.mean, self.std], dtype=images.dtype)
-        mean, std = statistics.to(images.device, non_blocking=True)[:, :, None, None]
+        mean, std = send(statistics, images.device)[:, :, None, None]
         # Whole planes in the images' own layout vectorise, where three numbers a pixel would not.
         plane = torch.zeros_like(images[0])
         images = torch.addcmul(plane - mean / std, images, plane + 1 / std)

@@ -18,6 +18,8 @@ SAMPLE_SIZE = 512
 _GLANCE_SIZE = 32
 # Standard errors by which top and bottom must differ before images count as having an "up".
 _UPRIGHT_EVIDENCE = 3.5
+# Fewer images could not show that much, and are taken for photographs.
+_FEWEST_TO_TELL = 100
 
 
 @dataclass(frozen=True)
@@ -101,7 +103,7 @@ def _glance(item: object) -> _Glance:
 
 def _is_upright(images: Pixels) -> bool:
     """Tests where edges lie, and which way they face. A gradient of lighting moves neither."""
-    if len(images) < 3:
+    if len(images) < _FEWEST_TO_TELL:
         return True
     down = np.diff(images, axis=1)
     down -= down.mean((1, 2), keepdims=True)

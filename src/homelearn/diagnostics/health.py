@@ -7,6 +7,7 @@ from homelearn.moments.inputs import standardise
 
 COLLAPSED_RANK = 4.0
 COLLAPSED_SPREAD = 1e-3
+COLLAPSED_DIRECTIONS = 2.5
 
 
 def effective_rank(z: Tensor) -> float:
@@ -38,4 +39,20 @@ def collapse(z: Tensor) -> str | None:
     rank = effective_rank(z)
     if rank < min(COLLAPSED_RANK, min(z.shape) / 4):
         return f"has an effective rank of only {rank:.1f}"
+    return None
+
+
+def projector_collapse(z: Tensor) -> str | None:
+    """As `collapse`, and also if a direction or two hold nearly all the variance.
+
+    A little noise keeps the effective rank up then. No loss wants that of a projector, while a
+    sound encoder may show it on simple images.
+    """
+    if how := collapse(z):
+        return how
+    z = standardise(z.detach())
+    gram = z @ z.T
+    directions = float(gram.trace().square() / gram.square().sum())
+    if directions < min(COLLAPSED_DIRECTIONS, min(z.shape) / 4):
+        return f"has its variance in only {directions:.1f} directions"
     return None

@@ -75,6 +75,10 @@ class CodeNetworks(nn.Module):
         return x
 
 
+def check_positive(value: float, name: str) -> None:
+    check_scalar(value, name, Real, min_val=0, include_boundaries="neither")
+
+
 class CodeEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):  # type: ignore[misc]
     n_components: int
     hidden_units: int
@@ -82,9 +86,9 @@ class CodeEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstim
     max_iter: int
     batch_size: int
     learning_rate: float
+    init_scale: float
     random_state: Any
 
-    _initial_spread: float
     _most_restarts: int
 
     def _train(self, networks: CodeNetworks, table: Table, judged: Batch) -> Tensor:
@@ -99,9 +103,8 @@ class CodeEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstim
             ("batch_size", 2),
         ):
             check_scalar(getattr(self, name), name, Integral, min_val=least)
-        check_scalar(
-            self.learning_rate, "learning_rate", Real, min_val=0, include_boundaries="neither"
-        )
+        check_positive(self.learning_rate, "learning_rate")
+        check_positive(self.init_scale, "init_scale")
         if self.n_init != "auto":
             check_scalar(self.n_init, "n_init", Integral, min_val=1)
 
@@ -113,7 +116,7 @@ class CodeEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstim
         table = Table(X, np.random.default_rng(seed))
         widths = [X.shape[1], *[self.hidden_units] * bool(self.hidden_units), self.n_components]
         with seeded_torch(seed, "code networks"), torch.enable_grad():
-            networks = CodeNetworks(widths, self._restarts(table), self._initial_spread).float()
+            networks = CodeNetworks(widths, self._restarts(table), self.init_scale).float()
             objectives = self._train(networks, table, next(table.batches(JUDGED_ROWS)))
         best = int(objectives.nan_to_num(torch.inf).argmin())
 

@@ -31,6 +31,7 @@ class FactorialCode(CodeEstimator):
         max_iter: Steps of Adam.
         batch_size: Rows a step. Equal rows count once.
         learning_rate: Adam's rate.
+        init_scale: The spread of the code units' first logits.
         random_state: A seed, a RandomState or None.
 
     Attributes:
@@ -41,7 +42,6 @@ class FactorialCode(CodeEstimator):
         total_correlation_: Of the rounded code, in bits.
     """
 
-    _initial_spread = 0.6
     _most_restarts = 128
 
     def __init__(
@@ -53,6 +53,7 @@ class FactorialCode(CodeEstimator):
         max_iter: int = 800,
         batch_size: int = 128,
         learning_rate: float = 0.2,
+        init_scale: float = 0.6,
         random_state: Any = None,
     ) -> None:
         self.n_components = n_components
@@ -61,6 +62,7 @@ class FactorialCode(CodeEstimator):
         self.max_iter = max_iter
         self.batch_size = batch_size
         self.learning_rate = learning_rate
+        self.init_scale = init_scale
         self.random_state = random_state
 
     def _train(self, networks: CodeNetworks, table: Table, judged: Batch) -> Tensor:

@@ -8,10 +8,9 @@ import torch
 from sklearn.utils import check_scalar
 from torch import Tensor
 
-from homelearn.estimators.base import Batch, CodeEstimator, CodeNetworks, Table
+from homelearn.estimators.base import Batch, CodeEstimator, CodeNetworks, Table, check_positive
 from homelearn.networks.predictors import UnitPredictors
 
-PREDICTOR_RATE = 0.3
 # No restart may win by outrunning its own predictors. So restarts are compared under perfect
 # predictors where the contexts can be counted, and otherwise after the predictors catch up.
 MOST_UNITS_JUDGED_EXACTLY = 6
@@ -37,12 +36,13 @@ class PredictabilityMinimization(CodeEstimator):
         max_iter: Steps of the code units.
         batch_size: Rows a step. Equal rows count once.
         learning_rate: Adam's rate for the code units. On-line updates take a fifth of it.
+        predictor_learning_rate: The same for the predictors. Above 4 units it shrinks as 1/√units.
+        init_scale: The spread of the code units' first logits.
         random_state: A seed, a RandomState or None.
 
     It has the fitted attributes of `FactorialCode`.
     """
 
-    _initial_spread = 1.0
     _most_restarts = 32
 
     def __init__(
@@ -58,6 +58,8 @@ class PredictabilityMinimization(CodeEstimator):
         max_iter: int = 600,
         batch_size: int = 256,
         learning_rate: float = 0.1,
+        predictor_learning_rate: float = 0.3,
+        init_scale: float = 1.0,
         random_state: Any = None,
     ) -> None:
         self.n_components = n_components
@@ -70,12 +72,15 @@ class PredictabilityMinimization(CodeEstimator):
         self.max_iter = max_iter
         self.batch_size = batch_size
         self.learning_rate = learning_rate
+        self.predictor_learning_rate = predictor_learning_rate
+        self.init_scale = init_scale
         self.random_state = random_state
 
     def _check_parameters(self) -> None:
         super()._check_parameters()
         check_scalar(self.predictor_hidden_units, "predictor_hidden_units", Integral, min_val=0)
         check_scalar(self.predictor_steps, "predictor_steps", Integral, min_val=1)
+        check_positive(self.predictor_learning_rate, "predictor_learning_rate")
         for name, choices in (
             ("objective", ("error", "variance")),
             ("update", ("batch", "online")),
@@ -87,7 +92,9 @@ class PredictabilityMinimization(CodeEstimator):
         copies, online = len(networks.weights[0]), self.update == "online"
         predictors = UnitPredictors(self.n_components, self.predictor_hidden_units, copies).float()
         slowing = 0.2 if online else 1.0
-        predictor_rate = slowing * PREDICTOR_RATE / max(1, self.n_components / 4) ** 0.5
+        predictor_rate = (
+            slowing * self.predictor_learning_rate / max(1, self.n_components / 4) ** 0.5
+        )
         of_codes = torch.optim.Adam(
             networks.parameters(), slowing * self.learning_rate, betas=(0.5, 0.99), fused=True
         )

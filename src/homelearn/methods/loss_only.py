@@ -36,6 +36,15 @@ class HOME(LossOnly):
         return {"view": int(step.generator("self-one").integers(len(views.large)))}
 
 
+def weights_in_use(options: MethodOptions, batch_size: int) -> tuple[float, ...]:
+    """HOME's weights as given, or else its defaults for this batch size."""
+    if options.weight:
+        return options.weight
+    by_order = _home_loss(options).weights_at(batch_size)
+    orders = by_order if options.orders == "all" else options.orders
+    return tuple(float(f"{by_order[order]:.3g}") for order in orders)
+
+
 def _home_loss(options: MethodOptions) -> HOMELoss:
     orders, weights = options.orders, options.weight
     weight: float | dict[int, float] | None = weights[0] if weights else None

@@ -3,6 +3,7 @@
 import torch
 from torch import Tensor, nn
 
+from homelearn.core.devices import send
 from homelearn.core.method import Output, Step, Views
 from homelearn.losses import PredictabilityLoss
 from homelearn.methods.loss_only import LossOnly
@@ -45,7 +46,7 @@ class PM(LossOnly):
         if self.adversary is not None:
             return {"predictor": self.adversary}
         order = step.generator("hidden features").permutation(self._features)
-        return {"order": torch.from_numpy(order).to(views.large[0].device)}
+        return {"order": send(torch.from_numpy(order), views.large[0].device)}
 
     def after_step(self, output: Output, step: Step) -> None:
         if self.adversary is not None:

@@ -76,6 +76,12 @@ def published_config(name: str) -> dict[str, Any]:
 def timm_architecture(name: str, channels: int, size: int, pretrained: bool) -> Architecture:
     arguments: dict[str, Any] = {"in_chans": channels}
     model = _create(name, arguments, pretrained=False)
+    if ":" in name:
+        # A run must open without the hub or the folder that its encoder came from.
+        resolved = timm.models.resolve_model_input_args(name)
+        name, _ = resolved.pop("model_name"), resolved.pop("pretrained_cfg")
+        arguments = resolved | arguments
+        arguments.pop("num_classes", None)
     accepted = inspect.signature(type(model).__init__).parameters
     config: Any = model.pretrained_cfg
     fixed = bool(config.get("fixed_input_size"))
@@ -93,8 +99,9 @@ def timm_architecture(name: str, channels: int, size: int, pretrained: bool) -> 
     return Architecture(name, arguments, enlarge=enlarge, fixed_size=fixed)
 
 
-def build_encoder(architecture: Architecture, pretrained: bool = False) -> nn.Module:
-    model = _create(architecture.name, architecture.arguments, pretrained)
+def build_encoder(architecture: Architecture, pretrained: str | None = None) -> nn.Module:
+    """With `pretrained`, the weights are those that timm publishes under that name."""
+    model = _create(pretrained or architecture.name, architecture.arguments, bool(pretrained))
     if architecture.stem == "3x3":
         old: Any = model.conv1
         model.conv1 = nn.Conv2d(old.in_channels, old.out_channels, 3, padding=1, bias=False)
@@ -103,6 +110,17 @@ def build_encoder(architecture: Architecture, pretrained: bool = False) -> nn.Mo
     if architecture.enlarge > 1:
         model.register_forward_pre_hook(_Enlarge(architecture.enlarge))
     return model
+
+
+def memory_format(encoder: str) -> torch.memory_format:
+    """Channels-last is faster, but a user's own module may call `view` on its feature maps."""
+    return torch.contiguous_format if encoder == OWN else torch.channels_last
+
+
+def lay_out(network: nn.Module, encoder: str) -> None:
+    for weight in network.parameters():
+        if weight.ndim == 4:
+            weight.data = weight.data.contiguous(memory_format=memory_format(encoder))
 
 
 @dataclass(frozen=True)

@@ -11,6 +11,8 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 MOST_OUTPUT_CELLS = 64
+# The unfolded input is large, so it is made in pieces that stay in cache.
+ROWS_AT_ONCE = 2048
 
 
 def speed_up_small_maps(network: nn.Module) -> None:
@@ -70,8 +72,11 @@ class _Convolve(torch.autograd.Function):
             )[0]
         outputs, inputs, height, width = weight.shape
         above, beside = ctx.padding
-        padded = F.pad(x.permute(0, 2, 3, 1), (0, 0, beside, beside, above, above))
-        windows = padded.unfold(1, height, ctx.stride[0]).unfold(2, width, ctx.stride[1])
-        columns = windows.movedim(3, 5).reshape(-1, height * width * inputs)
-        of_weight = gradient.permute(0, 2, 3, 1).reshape(-1, outputs).T @ columns
+        of_weight = torch.zeros(outputs, height * width * inputs)
+        images = max(1, ROWS_AT_ONCE // gradient[0, 0].numel())
+        for some, their_gradient in zip(x.split(images), gradient.split(images), strict=True):
+            padded = F.pad(some.permute(0, 2, 3, 1), (0, 0, beside, beside, above, above))
+            windows = padded.unfold(1, height, ctx.stride[0]).unfold(2, width, ctx.stride[1])
+            columns = windows.movedim(3, 5).reshape(-1, height * width * inputs)
+            of_weight += their_gradient.permute(0, 2, 3, 1).reshape(-1, outputs).T @ columns
         return of_x, of_weight.view(outputs, height, width, inputs).permute(0, 3, 1, 2), None, None

@@ -31,13 +31,18 @@ def judge(findings: Mapping[str, Any], rows: Rows, steps: int) -> Verdict:
 
     reasons, learned, worse = [], False, False
     if scores := findings["scores"]:
-        after, before, _ = (column["kNN"] for column in scores["columns"].values())
+        after, before, pixels = (column["kNN"] for column in scores["columns"].values())
         # Two standard errors of an accuracy near one half.
         noise = 100 / scores["held_out"] ** 0.5
         reasons.append(
             f"kNN accuracy on a labelled sample went from {before:.0f}% to {after:.0f}%."
         )
         learned, worse = after - before > noise, before - after > noise
+        if pixels - after > noise:
+            reasons.append(
+                f"Raw pixels reach {pixels:.0f}%, so brightness, colour or position may matter "
+                "here: try turning off the augmentations that change them."
+            )
     if rows:
         first, last = rows[0]["view_agreement"], _late_agreement(rows, 1.0)
         reasons.append(

@@ -29,10 +29,17 @@ def check_same_settings(run: Run, manifest: Manifest, given: Values) -> None:
 def check_same_images(run: Run, manifest: Manifest, source: Source) -> None:
     """Compares pixels, so data that was only moved or copied still counts as the same."""
     count = len(source.indices("train"))
+    is_untouched = manifest.stamp is not None and source.stamp() == manifest.stamp
+    if manifest.finished and is_untouched and count == manifest.images + len(manifest.skipped):
+        return
     if count < manifest.images:
         change = f"there are {count} now"
     else:
-        cache = cached_pixels(run.cache_folder, source, manifest.preprocessing, manifest.layout)
+        try:
+            cache = cached_pixels(run.cache_folder, source, manifest.preprocessing, manifest.layout)
+        finally:
+            if manifest.finished:
+                run.drop_cache()
         if cache.digest == manifest.digest:
             return
         change = (

@@ -103,15 +103,15 @@ def fit_to_images(chosen: Values, survey: Survey, device: str) -> Values:
     }
     fitted["learning_rate"] *= entry.rate_scale
     if pretrained:
-        fitted["encoder_rate"] = 0.02
+        fitted |= {"encoder_rate": 0.02, "normalise_each": False}
     if preset == "photo" and size > 64:
         fitted |= {"min_crop": 0.2, "blur": 0.3}
     if survey.channels != 3:
         fitted |= dict.fromkeys(_COLOUR_ONLY, 0.0)
     if not survey.is_8_bit:
         fitted["solarise"] = 0.0
-    if _varies_little(survey):
-        # Scaling such images by ±60% would bury their signal, unless each is normalised.
+    if _varies_little(survey) and not pretrained:
+        # Scaling such images at random would bury their signal, unless each is normalised.
         fitted["normalise_each"] = True
     if chosen.get("moments") == "cross" and chosen.get("orders") != (2,):
         fitted["views"] = 3
@@ -144,7 +144,7 @@ def fit_schedule(values: Values, images: int, operations: int, device: str, half
 
 def _image_size(encoder: str, pretrained: bool, survey: Survey, device: str) -> int:
     if pretrained and (config := published_config(encoder)).get("fixed_input_size"):
-        return min(256, int(config["input_size"][1])) if config["input_size"][1] <= 256 else 224
+        return int(config["input_size"][1]) if config["input_size"][1] <= 256 else 224
     if pretrained:
         return min(max(survey.side, 96), 128 if device == "cpu" else 224)
     size = min(max(survey.side, 16), {"cpu": 64, "mps": 96, "cuda": 224}[device])

@@ -16,7 +16,7 @@ TEST_IMAGES = 450
 SETTINGS: dict[str, Any] = {
     "encoder": "small",
     "augment": "photo",
-    "epochs": 100,
+    "epochs": 60,
     "flip": 0,
     "min_crop": 0.6,
     "rotate": 12,

@@ -18,7 +18,7 @@ from homelearn.data.preprocessing import Preprocessing
 from homelearn.data.reading import Skipped, read_each
 from homelearn.data.source import Source
 from homelearn.errors import HomelearnError
-from homelearn.networks.encoders import OWN, build_encoder
+from homelearn.networks.encoders import OWN, build_encoder, lay_out
 from homelearn.runs.folder import Run
 from homelearn.terminal import say
 from homelearn.training.hardware import choose_device
@@ -78,7 +78,7 @@ class Encoder(nn.Module):
         """Features in float32 on the CPU. The module's mode and buffers stay as they were."""
         like = next(self.parameters(), images)
         with _evaluating(self), torch.autocast(like.device.type, enabled=False):
-            features: Tensor = self(images.to(like, memory_format=torch.channels_last))
+            features: Tensor = self(images.to(like).contiguous())
         return features.float().cpu()
 
 
@@ -120,5 +120,6 @@ def load(
         raise HomelearnError(f"The weights in {folder.path} do not fit: {error}") from error
     if not initial and (step := folder.saved_step()) < manifest.steps:
         say(f"{folder.path} is unfinished: this is its encoder at step {step} of {manifest.steps}.")
+    lay_out(network, manifest.settings.encoder)
     encoder = Encoder(network, manifest.preprocessing, manifest.features)
     return encoder.to(choose_device(device)).eval()

@@ -48,6 +48,9 @@ class Manifest:
     operations: int
     data: str
     digest: str
+    """Of the training pixels."""
+    stamp: str | None
+    """Of the files' paths, sizes and times, which can be checked without decoding them."""
     images: int
     skipped: dict[str, str]
     finished: bool = False

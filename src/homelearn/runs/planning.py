@@ -14,11 +14,12 @@ from homelearn.data.source import Source
 from homelearn.data.survey import Survey, survey
 from homelearn.errors import HomelearnError
 from homelearn.methods.catalogue import METHODS
+from homelearn.methods.loss_only import weights_in_use
 from homelearn.networks import encoders
 from homelearn.networks.encoders import OWN, SMALL, Architecture
 from homelearn.option_values import Values
 from homelearn.options import Settings
-from homelearn.runs.defaults import fit_schedule, fit_to_images, with_recipe
+from homelearn.runs.defaults import fit_schedule, fit_to_images, foreign_options, with_recipe
 from homelearn.runs.folder import FORMAT, Manifest, Run
 from homelearn.terminal import printable
 from homelearn.training.hardware import Hardware
@@ -35,8 +36,10 @@ def start_run(
     parent = _parent(chosen)
     if parent:
         chosen |= {"encoder": parent.settings.encoder, "pretrained": parent.settings.pretrained}
-        chosen = {"image_size": parent.settings.image_size} | chosen
+        inherited = ("image_size", "normalise_each")
+        chosen = {name: getattr(parent.settings, name) for name in inherited} | chosen
     device = "cpu" if chosen.get("recipe") == "quick" else hardware.device.type
+    stamp = source.stamp()
     seen = survey(source, source.indices("train"))
     values = fit_to_images(chosen, seen, device)
     preprocessing = _preprocessing(Settings(**values), seen, parent)
@@ -63,9 +66,13 @@ def start_run(
     values = fit_schedule(
         values, len(cache), operations, hardware.device.type, precision != "float32"
     )
+    settings = replace(Settings(**values), precision=precision)
+    if "weight" not in foreign_options(settings.method):
+        # Written out, the default weights stay with the run whatever later releases choose.
+        settings = replace(settings, weight=weights_in_use(settings, settings.batch_size))
     manifest = Manifest(
         FORMAT,
-        replace(Settings(**values), precision=precision),
+        settings,
         given,
         architecture,
         preprocessing,
@@ -74,6 +81,7 @@ def start_run(
         operations,
         data=printable(source.description),
         digest=cache.digest,
+        stamp=stamp,
         images=len(cache),
         skipped={printable(source.names[index]): reason for index, reason in cache.skipped},
     )
@@ -92,7 +100,7 @@ def new_network(
             raise HomelearnError("This run trains your own module. Pass it as encoder= in Python.")
         return copy.deepcopy(own)
     with seeded_torch(settings.seed, "encoder weights"):
-        return encoders.build_encoder(architecture, download)
+        return encoders.build_encoder(architecture, settings.encoder if download else None)
 
 
 def new_method(network: nn.Module, features: int, settings: Settings) -> Method:

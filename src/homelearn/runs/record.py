@@ -9,7 +9,7 @@ from typing import Any
 
 from homelearn.core.method import Output, Step
 from homelearn.data.cache import PixelCache
-from homelearn.diagnostics.health import agreement, collapse, effective_rank
+from homelearn.diagnostics.health import agreement, collapse, effective_rank, projector_collapse
 from homelearn.errors import CollapseWarning, HomelearnError
 from homelearn.evaluation.knn import accuracy, knn_votes
 from homelearn.files import write_whole
@@ -23,8 +23,9 @@ from homelearn.training.trainer import Trainer
 ROWS_A_RUN = 100
 MOST_STEPS_A_ROW = 500
 KNN_CHECKS_A_RUN = 10
-# Several healthy methods pass through a low rank before they recover.
-COLLAPSE_GRACE = 0.25
+# Several healthy methods pass through a low rank before they recover. They get a quarter of the
+# run for that, within these limits.
+GRACE_STEPS = (20, 2000)
 _SECONDS_BETWEEN_LINES = 30
 
 Row = dict[str, Any]
@@ -97,10 +98,11 @@ class Record:
                 known[~task.is_test], task.labels[~task.is_test], known[task.is_test], classes
             )
             row["knn_top1"] = accuracy(votes, task.labels[task.is_test])
-        if step.progress >= COLLAPSE_GRACE:
-            for part, z in (("projector", embeddings), ("encoder", features)):
-                if how := collapse(z):
-                    row["collapse"] = f"The {part} {how}"
+        if step.index >= min(GRACE_STEPS[1], max(GRACE_STEPS[0], step.total // 4)):
+            if how := collapse(features):
+                row["collapse"] = f"The encoder {how}"
+            elif how := projector_collapse(embeddings):
+                row["collapse"] = f"The projector {how}"
         row["seconds"] = round(self._earlier_seconds + time.monotonic() - self._began, 2)
         return row
 

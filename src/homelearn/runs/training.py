@@ -103,11 +103,7 @@ def _prepare(
     else:
         manifest = run.manifest()
         check_same_settings(run, manifest, given)
-        try:
-            check_same_images(run, manifest, source)
-        finally:
-            if manifest.finished:
-                run.drop_cache()
+        check_same_images(run, manifest, source)
         if manifest.finished:
             say(f"{run.path} is already finished.")
             return manifest
@@ -148,7 +144,7 @@ def _take_steps(
     checkpoint = run.checkpoint() if run.checkpoint_file.exists() else None
     if settings.init and not checkpoint:
         inherit_heads(method, settings)
-    trainer = Trainer(method, settings, manifest.images, hardware, sitting.compile)
+    trainer = Trainer(method, settings, manifest.images, hardware)
     if checkpoint:
         trainer.load_state_dict(checkpoint)
 

@@ -12,6 +12,7 @@ from homelearn.core.method import Step, Views
 from homelearn.core.seeds import generator
 from homelearn.data.cache import PixelCache
 from homelearn.data.preprocessing import Preprocessing
+from homelearn.networks.encoders import memory_format
 from homelearn.options import Settings
 
 
@@ -44,11 +45,11 @@ class Batches:
 
     def views(self, step: Step) -> Views:
         images = self._images(step)
-        large = [
-            self._preprocessing.normalise(self.augmented(images, step, number, view))
-            for number, view in enumerate([*self._large, *self._small])
-        ]
-        return Views(large[: len(self._large)], large[len(self._large) :])
+        layout, views = memory_format(self._settings.encoder), []
+        for number, view in enumerate([*self._large, *self._small]):
+            normalised = self._preprocessing.normalise(self.augmented(images, step, number, view))
+            views.append(normalised.contiguous(memory_format=layout))
+        return Views(views[: len(self._large)], views[len(self._large) :])
 
     def augmented(self, images: Tensor, step: Step, number: int, view: View) -> Tensor:
         return augment(

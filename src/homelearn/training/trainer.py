@@ -10,6 +10,8 @@ from torch.nn.parallel import DistributedDataParallel
 
 from homelearn.core.method import Method, Output, Step, Views
 from homelearn.core.seeds import seeded_torch
+from homelearn.errors import HomelearnError
+from homelearn.networks.encoders import lay_out
 from homelearn.networks.global_norm import GlobalBatchNorm
 from homelearn.networks.small_maps import speed_up_small_maps
 from homelearn.options import Settings
@@ -24,8 +26,12 @@ class Trainer:
         settings: Settings,
         images: int,
         hardware: Hardware,
-        compile: bool = False,
     ) -> None:
+        if settings.batch_size < 2 * hardware.ranks.count:
+            raise HomelearnError(
+                f"A batch of {settings.batch_size} is too small for {hardware.ranks.count} "
+                "processes: each needs 2 images or more."
+            )
         per_epoch = images // settings.batch_size
         self.step = Step(
             0,
@@ -37,9 +43,7 @@ class Trainer:
         )
         self.device = hardware.device
         self.method = method.to(self.device).train()
-        for tensor in method.parameters():
-            if tensor.ndim == 4:
-                tensor.data = tensor.data.contiguous(memory_format=torch.channels_last)
+        lay_out(method, settings.encoder)
         self._half = hardware.precision(settings.precision) == "bfloat16"
         dtype = torch.bfloat16 if self._half else next(method.parameters()).dtype
         self._optimiser = Optimiser(method, settings, dtype)
@@ -51,8 +55,6 @@ class Trainer:
         ]
         if self._half and not hardware.is_accelerated:
             speed_up_small_maps(method.encoder)
-        if compile:
-            method.encoder.compile(dynamic=False)
         self._network: nn.Module = method
         if hardware.ranks.count > 1:
             # Buffers need no broadcast: every process computes them from the global batch.
