@@ -85,6 +85,13 @@ METHODS: dict[MethodName, Entry] = {
     ),
     "swav": Entry(SwAV, {"head": (256, 128), **_PROTOTYPES}),
     "dino": Entry(
-        DINO, {"head": (256, 128), "teacher_temperature": 0.04, **_PROTOTYPES, **_TEACHER}
+        DINO,
+        {
+            "head": (256, 128),
+            "teacher_temperature": 0.06,
+            **_PROTOTYPES,
+            **_TEACHER,
+            "final_teacher_momentum": 0.95,
+        },
     ),
 }

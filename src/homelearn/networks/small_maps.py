@@ -11,8 +11,8 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 MOST_OUTPUT_CELLS = 64
-# The unfolded input is large, so it is made in pieces that stay in cache.
-ROWS_AT_ONCE = 2048
+# The unfolded input is large, so it is made a piece at a time.
+ROWS_AT_ONCE = 8192
 
 
 def speed_up_small_maps(network: nn.Module) -> None:

@@ -1,4 +1,4 @@
-"""The run folder: its files, and how each is written and read. docs/runs.md describes them."""
+"""The run folder: its files, and how each is written and read. docs/training.md describes them."""
 
 import dataclasses
 import errno

@@ -1,0 +1,60 @@
+"""The code in the docs runs, and their links lead somewhere."""
+
+import os
+import re
+import shlex
+from pathlib import Path
+
+import pytest
+from images import write_classes
+
+os.environ["LIGHTLY_DID_VERSION_CHECK"] = "True"
+ROOT = Path(__file__).parents[1]
+
+
+def run_page(name, cli):
+    names = {}
+    text = (ROOT / "docs" / name).read_text(encoding="utf-8")
+    for language, code in re.findall(r"```(sh|python)\n(.*?)```", text, re.S):
+        if language == "python":
+            exec(code, names)
+        else:
+            status, _, err = cli(*shlex.split(code)[1:])
+            assert status == 0, err
+    return names
+
+
+def test_the_guide(cli, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    write_classes(tmp_path / "images", 8)
+    write_classes(tmp_path / "examples", 5, seed=1)
+    names = run_page("guide.md", cli)
+    assert names["nearest"][0] == "across/across00.png"
+    assert all(path.startswith("across/") for path in names["nearest"])
+    assert len((tmp_path / "predictions.csv").read_text().splitlines()) == 25
+
+
+def test_the_loss_examples(cli):
+    names = run_page("moments.md", cli)
+    assert names["loss"].isfinite()
+    assert names["network"][0].conv1.weight.grad.norm() > 0
+
+
+def test_the_audit_example(cli):
+    assert "in threes: (2, 7, 11)." in run_page("audit.md", cli)["result"]["verdict"]
+
+
+@pytest.mark.parametrize(
+    "page", [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))], ids=lambda page: page.name
+)
+def test_links(page):
+    for path, anchor in re.findall(
+        r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text(encoding="utf-8")
+    ):
+        target = page.parent / path if path else page
+        assert target.exists()
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", target.read_text(encoding="utf-8"), re.M)
+            assert anchor in [
+                re.sub(r"[^\w -]", "", each).lower().replace(" ", "-") for each in headings
+            ]
