@@ -130,7 +130,7 @@ def sampled_sets(z: Tensor, sets: int) -> Tensor:
 
 
 def estimate(device: torch.device) -> None:
-    count, features = 8192, 256
+    count, features = 8192, 1024
     mixed = torch.randn(count, 64, device=device) @ torch.randn(64, features, device=device)
     z = mixed.relu().requires_grad_()
     exact = passes(partial(moment_energy, order=3), z)
@@ -142,7 +142,7 @@ def estimate(device: torch.device) -> None:
         f"blocks of {b} rows": passes(partial(from_blocks, size=b), z) for b in (256, 1024)
     }
     contestants |= {
-        f"{s}³ index sets": passes(partial(sampled_sets, sets=s**3), z) for s in (32, 48, 64, 85)
+        f"{s}³ index sets": passes(partial(sampled_sets, sets=s**3), z) for s in (48, 80, 128)
     }
     seconds = interleaved({"exact": exact, **contestants}, 3, device)
     (truth,) = exact()

@@ -120,6 +120,7 @@ def test_every_format_gives_the_same_sample(rng, tmp_path):
         ",0,1\n0,1.5,2\n1,3,-4\n",
         "My embeddings\n\na\tb\tlabel\n1.5\t2\t7\n3\t-4\t8",
         "1.5,2\n3,-4\n",
+        "0,1,path\n1.5,2,a\n3,-4,b\n",
     ],
 )
 def test_csv_as_people_save_it(content, tmp_path):

@@ -20,7 +20,7 @@ tails = pytest.mark.parametrize("heavy", [False, True])
 def tiles(request, monkeypatch):
     if request.param == "tiled":
         monkeypatch.setattr(pairs, "TILE_ELEMENTS", 700)
-        monkeypatch.setattr(tuned, "STRIP_ELEMENTS", 40)
+        monkeypatch.setattr(tuned, "TILE_ELEMENTS", 40)
 
 
 @both

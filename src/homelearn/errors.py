@@ -1,5 +1,8 @@
 """The errors and warnings that homelearn raises on purpose."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 
 class HomelearnError(ValueError):
     """A mistake or a condition that the user can act on. The command shows only its message."""
@@ -7,3 +10,15 @@ class HomelearnError(ValueError):
 
 class CollapseWarning(UserWarning):
     """The encoder gives nearly the same embedding, or one of very few, to every image."""
+
+
+@contextmanager
+def explained(problem: str, *kinds: type[Exception]) -> Iterator[None]:
+    """Turn a library's errors of these kinds into one line that begins with `problem`."""
+    try:
+        yield
+    except HomelearnError:
+        raise
+    except kinds as error:
+        detail = str(error).partition("\n")[0].partition(". ")[0].rstrip(".")
+        raise HomelearnError(f"{problem} ({detail or type(error).__name__}).") from error

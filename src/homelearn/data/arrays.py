@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from homelearn.data.source import SPLIT_NAMES, Source, Split, trainable
-from homelearn.errors import HomelearnError
+from homelearn.errors import HomelearnError, explained
 from homelearn.terminal import some_of
 
 _IMAGE_KEYS = ("images", "image", "imgs", "x", "data", "arr_0")
@@ -53,17 +53,14 @@ def parts_source(description: str, parts: Sequence[Part], files: Sequence[Path] 
 
 
 def array_file_source(path: Path) -> Source:
-    try:
+    problem = f"{path} is damaged, or holds objects rather than numbers"
+    with explained(problem, ValueError, EOFError, zipfile.BadZipFile):
         loaded = np.load(path, mmap_mode="r", allow_pickle=False)
         if isinstance(loaded, np.ndarray):
             parts = [Part(loaded)]
         else:
             with loaded:
                 parts = _npz_parts(path, loaded)
-    except HomelearnError:
-        raise
-    except (ValueError, EOFError, zipfile.BadZipFile) as error:
-        raise HomelearnError(f"{path} is damaged, or holds objects rather than numbers.") from error
     return parts_source(str(path), parts, [path])
 
 

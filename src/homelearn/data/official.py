@@ -7,8 +7,8 @@ import re
 import struct
 import tarfile
 import zlib
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Mapping, Sequence
+from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any
 
@@ -17,7 +17,7 @@ import numpy as np
 from homelearn.data.arrays import Part, parts_source
 from homelearn.data.decode import Pixels
 from homelearn.data.source import Source, Split
-from homelearn.errors import HomelearnError
+from homelearn.errors import HomelearnError, explained
 
 _CIFAR_BYTES = 3 * 32 * 32
 _CIFAR_FILE = re.compile(
@@ -62,13 +62,10 @@ def cifar_archive_source(path: Path) -> Source:
     return parts_source(str(path), parts, [path])
 
 
-@contextmanager
-def _damage_named(path: Path) -> Iterator[None]:
-    damage = (ValueError, LookupError, TypeError, AttributeError, EOFError, pickle.UnpicklingError)
-    try:
-        yield
-    except (*damage, tarfile.TarError, struct.error, zlib.error, gzip.BadGzipFile) as error:
-        raise HomelearnError(f"{path} does not hold the official files, whole: {error}") from error
+def _damage_named(path: Path) -> AbstractContextManager[None]:
+    of_content = (ValueError, LookupError, TypeError, AttributeError, pickle.UnpicklingError)
+    of_packing = (EOFError, tarfile.TarError, struct.error, zlib.error, gzip.BadGzipFile)
+    return explained(f"{path} does not hold the official files, whole", *of_content, *of_packing)
 
 
 def _idx_parts(paths: Sequence[Path]) -> list[Part]:

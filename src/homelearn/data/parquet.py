@@ -4,7 +4,7 @@ import json
 import re
 from bisect import bisect_left
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 from pathlib import Path
 
 import pyarrow as pa
@@ -12,19 +12,15 @@ import pyarrow.parquet as pq
 
 from homelearn.data.arrays import label_text
 from homelearn.data.source import SPLIT_NAMES, Source, Split, trainable
-from homelearn.errors import HomelearnError
+from homelearn.errors import explained
 
 _LABEL_COLUMNS = ("label", "labels", "fine_label", "class")
 _ROWS_AT_ONCE = 64
 _READ_BUFFER_BYTES = 2**20
 
 
-@contextmanager
-def _damage_named(path: Path) -> Iterator[None]:
-    try:
-        yield
-    except (pa.ArrowException, OSError) as error:
-        raise HomelearnError(f"{path} cannot be read as parquet: {error}") from error
+def _damage_named(path: Path) -> AbstractContextManager[None]:
+    return explained(f"{path} cannot be read as parquet", pa.ArrowException, OSError)
 
 
 def image_column(path: Path) -> str | None:

@@ -15,7 +15,12 @@ from homelearn.errors import HomelearnError
 from homelearn.terminal import say, some_of
 
 # Columns that often hold numbers, and are no features.
-_NOT_FEATURES = {"", "unnamed: 0", "__index_level_0__", "index", "id", "path", "label", "class"}
+_NOT_FEATURES = {
+    "",
+    "unnamed: 0",
+    "__index_level_0__",
+    *"index id path file name label class".split(),
+}
 _MOST_TITLE_LINES = 20
 
 
@@ -115,8 +120,7 @@ def _csv(path: Path, seed: int) -> Sample:
     filled = [sum(map(bool, cells)) for cells in rows]
     skip = next(i for i, count in enumerate(filled) if count > max(filled) // 2)
     first, last = rows[skip], rows[-1]
-    counted = [cell for cell in first if cell]
-    has_header = counted == [str(n) for n in range(len(counted))] or any(
+    has_header = _counts_columns(first) or any(
         a and number(a) is None and number(b) is not None for a, b in zip(first, last, strict=False)
     )
     skip += has_header
@@ -149,3 +153,11 @@ def _csv(path: Path, seed: int) -> Sample:
 
 def _cells(record: str, delimiter: str) -> list[str]:
     return [cell.strip() for cell in next(csv.reader([record], delimiter=delimiter))]
+
+
+def _counts_columns(cells: list[str]) -> bool:
+    """Whether a row is a header such as 0, 1, 2, which pandas and spreadsheets write."""
+    digits = [int(cell) for cell in cells if cell.isdecimal()]
+    counts = digits in (list(range(len(digits))), list(range(1, len(digits) + 1)))
+    has_fractions = any(cell[-1:].isdecimal() and not cell.isdecimal() for cell in cells)
+    return counts and len(digits) >= 2 and len(cells) > 2 and not has_fractions

@@ -43,7 +43,7 @@ class ProbeFitter:
             log_odds = torch.addmm(bias, x, weight).log_softmax(1)
             error = (log_odds.exp() - targets) / count
             solution.grad = torch.cat(
-                [x.T @ error + penalty * stiffness * weight, error.sum(0)[None]]
+                [(error.T @ x).T + penalty * stiffness * weight, error.sum(0)[None]]
             )
             return penalty / 2 * (stiffness * weight**2).sum() - (log_odds * targets).sum() / count
 
@@ -52,8 +52,8 @@ class ProbeFitter:
             max_iter=ITERATIONS,
             history_size=10,
             line_search_fn="strong_wolfe",
-            tolerance_grad=1e-5,
-            tolerance_change=1e-7,
+            tolerance_grad=1e-4,
+            tolerance_change=1e-6,
         )
         solver.step(loss_and_gradient)
         unseen = targets.sum(0) == 0
@@ -71,6 +71,6 @@ def _preconditioner(x: Tensor, penalty: float) -> Tensor:
         _, singular, directions = torch.linalg.svd(x, full_matrices=False)
         variances, axes = singular.square() / count, directions.T
     else:
-        variances, axes = torch.linalg.eigh((x.T @ x / count).double())
-    basis: Tensor = (axes * (0.1 * variances.clamp(min=0) + penalty).rsqrt()).float()
+        variances, axes = torch.linalg.eigh(x.T @ x / count)
+    basis: Tensor = axes * (0.1 * variances.clamp(min=0) + penalty).rsqrt()
     return basis

@@ -24,8 +24,6 @@ class Entry:
     build: Builder
     defaults: Mapping[str, Any]
     """Besides `views` and `head`, a method takes exactly the method options named here."""
-    rate_scale: float = 1.0
-    """Its best learning rate, as a multiple of the optimiser's default."""
     fixed: Mapping[str, Any] = field(default_factory=dict)
     """What its name settles."""
 

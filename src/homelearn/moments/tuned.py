@@ -6,7 +6,7 @@ With Q = Z², G₁ = ZZᵀ, G₂ = QQᵀ, s_p the column sums of Z^p, α = w₂/
     value    = α/2·(ΣG₁² − s₂·s₂) + β/6·(ΣG₁∘(G₁² − 3G₂) + 2·s₃·s₃)
     gradient = (2α·G₁ + β·(G₁² − G₂))·Z + Z∘(−2β·G₁Q − 2α·s₂ + 2β·Z∘s₃)
 
-The gradient is accumulated while each strip of G exists, so no N×N matrix is ever kept.
+The gradient is finished while each tile of G's rows exists, so no N×N matrix is ever kept.
 """
 
 from typing import Any
@@ -16,10 +16,8 @@ from torch import Tensor
 
 from homelearn.moments import general
 
-# Strips cover only the upper triangle of G. On a CPU, narrow ones skip nearly half of its
-# products. An accelerator pays more for extra kernel launches than it saves.
-CPU_STRIP_ROWS = 128
-STRIP_ELEMENTS = 2**24
+STRIP_WIDTH = 128
+TILE_ELEMENTS = 2**22
 
 
 def second_and_third(z: Tensor, second: float, third: float) -> tuple[Tensor, Tensor]:
@@ -60,46 +58,39 @@ def _sweep(
     alpha, beta = second * per_pair, third * per_triple
 
     q = z * z
-    s2, s3 = q.sum(0), (q * z).sum(0)
+    cubes = q * z
+    s2, s3 = q.sum(0), cubes.sum(0)
     pairs, triples = -s2.dot(s2), 2 * s3.dot(s3)
-    if with_gradient:
-        # The two brackets of the gradient: what stands alone, and what multiplies Z.
-        alone, factor = torch.empty_like(z), torch.addcmul(-2 * alpha * s2, z, 2 * beta * s3)
+    # Fresh N×D memory costs as much as a pass over it, so the cubes' buffer becomes the gradient.
+    gradient = cubes.copy_(-2 * alpha * s2).addcmul_(z, 2 * beta * s3) if with_gradient else None
 
-    rows = max(1, STRIP_ELEMENTS // count)
-    if z.is_cpu:
-        rows = min(rows, max(CPU_STRIP_ROWS, count // 8))
-    for start in range(0, count, rows):
-        stop = min(start + rows, count)
-        g1, g2 = z[start:stop] @ z[start:].T, q[start:stop] @ q[start:].T
+    tile = max(1, TILE_ELEMENTS // count)
+    for start in range(0, count, tile):
+        rows = slice(start, start + tile)
+        g1, g2 = (_gram(x) if tile >= count else x[rows] @ x.T for x in (z, q))
         squared = g1 * g1
-        pairs = pairs + _mirrored_sum(squared)
-        triples = triples + _mirrored_sum(squared.sub(g2, alpha=3).mul_(g1))
-        if with_gradient:
-            mixing = squared.sub_(g2).mul_(beta).add_(g1, alpha=2 * alpha)
-            _add_mirrored_product(alone, mixing, z, start, 1.0, keep=start > 0)
-            _add_mirrored_product(factor, g1, q, start, -2 * beta, keep=True)
+        pairs = pairs + squared.sum()
+        if gradient is not None:
+            gradient[rows].addmm_(g1, q, alpha=-2 * beta).mul_(z[rows])
+            gradient[rows].addmm_(squared.sub(g2).mul_(beta).add_(g1, alpha=2 * alpha), z)
+        triples = triples + squared.sub_(g2, alpha=3).mul_(g1).sum()
 
-    energies = torch.stack([pairs * (per_pair / 2), triples * (per_triple / 6)])
-    return energies, alone.addcmul_(z, factor) if with_gradient else None
+    return torch.stack([pairs * (per_pair / 2), triples * (per_triple / 6)]), gradient
 
 
-def _mirrored_sum(strip: Tensor) -> Tensor:
-    """The sum of a strip of a symmetric matrix and of its mirror image below the diagonal."""
-    columns = strip.sum(0)
-    return columns.sum() + columns[len(strip) :].sum()
+def _gram(x: Tensor) -> Tensor:
+    """X·Xᵀ. A CPU computes strips of the lower triangle, and so saves nearly half of the work.
 
-
-def _add_mirrored_product(
-    total: Tensor, strip: Tensor, right: Tensor, start: int, scale: float, keep: bool
-) -> None:
-    """Add to `total` the share of scale·M·right that a strip of symmetric M accounts for.
-
-    The first strip reaches every row, so without `keep` it can overwrite `total`.
+    An accelerator would pay more for the extra kernel launches than it saves.
     """
-    stop = start + len(strip)
-    total[start:stop].addmm_(strip, right[start:], beta=int(keep), alpha=scale)
-    if stop < len(total):
-        total[stop:].addmm_(
-            strip[:, len(strip) :].T, right[start:stop], beta=int(keep), alpha=scale
-        )
+    count = len(x)
+    width = max(STRIP_WIDTH, count // 8)
+    if not x.is_cpu or count <= width:
+        return x @ x.T
+    gram = x.new_empty(count, count)
+    for start in range(0, count, width):
+        stop = start + width
+        strip = x[start:] @ x[start:stop].T
+        gram[start:, start:stop] = strip
+        gram[start:stop, stop:] = strip[width:].T
+    return gram

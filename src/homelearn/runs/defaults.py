@@ -101,7 +101,6 @@ def fit_to_images(chosen: Values, survey: Survey, device: str) -> Values:
         "head": (256, 256) if encoder == SMALL else (1024, 1024, 512),
         **entry.defaults,
     }
-    fitted["learning_rate"] *= entry.rate_scale
     if pretrained:
         fitted |= {"encoder_rate": 0.02, "normalise_each": False}
     if preset == "photo" and size > 64:

@@ -8,7 +8,7 @@ import os
 import pickle
 import shutil
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -23,7 +23,7 @@ from torch import Tensor
 
 from homelearn.data.cache import Layout
 from homelearn.data.preprocessing import Preprocessing
-from homelearn.errors import HomelearnError
+from homelearn.errors import HomelearnError, explained
 from homelearn.files import write_whole
 from homelearn.networks.encoders import Architecture
 from homelearn.option_values import Values
@@ -184,12 +184,7 @@ class Run:
             lock.release()
 
 
-@contextmanager
-def _damage_named(file: Path) -> Iterator[None]:
-    damage = (ValueError, KeyError, TypeError, RuntimeError, EOFError, pickle.UnpicklingError)
-    try:
-        yield
-    except HomelearnError:
-        raise
-    except (*damage, msgspec.ValidationError, safetensors.SafetensorError) as error:
-        raise HomelearnError(f"{file} is damaged, or was not written by homelearn.") from error
+def _damage_named(file: Path) -> AbstractContextManager[None]:
+    plain = (ValueError, KeyError, TypeError, RuntimeError, EOFError, pickle.UnpicklingError)
+    problem = f"{file} is damaged, or was not written by homelearn"
+    return explained(problem, *plain, msgspec.ValidationError, safetensors.SafetensorError)
