@@ -138,7 +138,8 @@ def _duplicates(z: Tensor) -> list[tuple[int, int]]:
 
 def _named_dependence(z: Tensor, names: Sequence[int | str]) -> Audit:
     if z.shape[1] < 2:
-        return {"triples": [], "triple_detection_limit": None, "predictability": None}
+        nothing = {"triple_detection_limit": None, "predictability": None}
+        return {"triples": [], "features_searched": 0, **nothing}
     columns = whitenable(z)
     triples = [
         ([columns[i] for i in triple], moment)
@@ -149,6 +150,7 @@ def _named_dependence(z: Tensor, names: Sequence[int | str]) -> Audit:
     curved = [i for i in gain.argsort(descending=True).tolist() if gain[i] > CURVED_GAIN]
     return {
         "triples": [{"features": [names[i] for i in t], "moment": moment} for t, moment in triples],
+        "features_searched": len(columns),
         "triple_detection_limit": triple_detection_limit(len(z), len(columns)),
         "predictability": {
             "features": list(names),

@@ -73,3 +73,6 @@ def _limits(audit: Audit) -> Iterator[str]:
             f"Detection limit: one triple with a mixed moment under {limit:.2f} would probably be "
             "missed (an exact XOR has 1), as would dependence that begins above order 4."
         )
+    searched = audit["features_searched"]
+    if limit is not None and searched < audit["features"]:
+        yield f"Triples were sought among only {searched} of the {audit['features']} features."

@@ -13,11 +13,12 @@ from homelearn.options import MethodName, MethodOptions, Settings
 
 # The work of a default run: an encoder's forward operations, summed over the images of all steps.
 # On a CPU with bfloat16 it takes 2 cores about 10 minutes.
-WORK = {"cpu": 1.55e13, "mps": 4e14, "cuda": 1e16}
+WORK = {"cpu": 1.8e13, "mps": 4e14, "cuda": 1e16}
 FLOAT32_CPU_SHARE = 0.6
-# Augmentation and normalisation cost about this many operations for each pixel of a view.
-WORK_A_PIXEL = 5000
-MOST_EPOCHS = 400
+# What else a step costs, measured in the same unit: the optimiser, and work on each pixel.
+WORK_A_STEP = 5e8
+WORK_AN_IMAGE_PIXEL, WORK_A_VIEW_PIXEL, WORK_A_ROTATED_PIXEL = 1500, 3500, 2500
+MOST_EPOCHS = 200
 MOST_PRETRAINED_EPOCHS = 20
 # Forward operations in one batch, as a stand-in for its memory.
 MOST_WORK_A_BATCH = {"cpu": 1e11, "mps": 2e11, "cuda": 5e11}
@@ -125,18 +126,19 @@ def fit_to_images(chosen: Values, survey: Survey, device: str) -> Values:
 
 def fit_schedule(values: Values, images: int, operations: int, device: str, half: bool) -> Values:
     """`values` with epochs and a batch size, for an encoder of `operations` an image."""
-    area = values["crop_size"] ** 2
-    work = operations * area / values["image_size"] ** 2 + WORK_A_PIXEL * area
+    image, view = values["image_size"] ** 2, values["crop_size"] ** 2
+    a_view_pixel = WORK_A_VIEW_PIXEL + WORK_A_ROTATED_PIXEL * bool(values.get("rotate"))
+    work = operations * view / image + WORK_AN_IMAGE_PIXEL * image + a_view_pixel * view
     budget = WORK["cpu" if values.get("recipe") == "quick" else device]
     if device == "cpu" and not half:
         budget *= FLOAT32_CPU_SHARE
-    most_epochs = MOST_PRETRAINED_EPOCHS if values.get("pretrained") else MOST_EPOCHS
-    epochs = max(1, min(most_epochs, round(budget / work / images)))
 
-    batch_size = 256 if images >= 10_000 and epochs * images >= 500_000 else 128
+    batch_size = 256 if images >= 10_000 and budget / work >= 500_000 else 128
     while batch_size > 16 and batch_size * work > MOST_WORK_A_BATCH[device]:
         batch_size //= 2
-    values = {"epochs": epochs, "batch_size": batch_size} | values
+    most_epochs = MOST_PRETRAINED_EPOCHS if values.get("pretrained") else MOST_EPOCHS
+    epochs = round(budget / (work + WORK_A_STEP / batch_size) / images)
+    values = {"epochs": max(1, min(most_epochs, epochs)), "batch_size": batch_size} | values
     values["batch_size"] = min(values["batch_size"], images)
     return values
 

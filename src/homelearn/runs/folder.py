@@ -26,7 +26,7 @@ from homelearn.data.preprocessing import Preprocessing
 from homelearn.errors import HomelearnError, explained
 from homelearn.files import write_whole
 from homelearn.networks.encoders import Architecture
-from homelearn.option_values import Values
+from homelearn.option_values import OPTIONS, Values
 from homelearn.options import Settings
 from homelearn.runs.defaults import foreign_options
 
@@ -61,7 +61,8 @@ class Manifest:
 
     def used_settings(self) -> Values:
         unused = foreign_options(self.settings.method)
-        return {k: v for k, v in dataclasses.asdict(self.settings).items() if k not in unused}
+        values = dataclasses.asdict(self.settings)
+        return {name: values[name] for name in OPTIONS if name in values and name not in unused}
 
 
 class Run:
