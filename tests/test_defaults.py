@@ -74,12 +74,12 @@ def test_the_run_fits_the_data_and_the_hardware():
 
 
 def test_images_without_an_up_are_told_from_those_with_one():
-    noise = np.random.default_rng(0).normal(128, 20, (200, 32, 32))
+    noise = np.random.default_rng(0).normal(128, 20, (512, 32, 32))
     lit_from_above = noise + np.linspace(40, -40, 32)[:, None]
     with_sky = noise.copy()
     with_sky[:, :8] = 128 + (with_sky[:, :8] - 128) / 2
     for images, upright in ((noise, False), (lit_from_above, False), (with_sky, True)):
-        assert survey(open_source(images.astype(np.uint8)), range(200)).upright == upright
+        assert survey(open_source(images.astype(np.uint8)), range(512)).upright == upright
 
 
 def test_bfloat16_is_not_chosen_on_a_cpu_without_it(monkeypatch):

@@ -58,3 +58,7 @@ def test_links(page):
             assert anchor in [
                 re.sub(r"[^\w -]", "", each).lower().replace(" ", "-") for each in headings
             ]
+
+
+def test_the_factorial_code_example(cli):
+    assert len({tuple(row) for row in run_page("factorial-codes.md", cli)["bits"]}) == 16

@@ -16,10 +16,10 @@ from homelearn.terminal import printable
 
 SAMPLE_SIZE = 512
 _GLANCE_SIZE = 32
-# Standard errors by which top and bottom must differ before images count as having an "up".
-_UPRIGHT_EVIDENCE = 3.5
-# Fewer images could not show that much, and are taken for photographs.
-_FEWEST_TO_TELL = 100
+# Tops and bottoms must differ by this many standard deviations for images to have an "up".
+# Chance rarely gets there in a full sample, and usually does in a small one, which is the safer
+# mistake. CIFAR-10 is at about 0.25.
+_UPRIGHT_EFFECT = 0.14
 
 
 @dataclass(frozen=True)
@@ -103,7 +103,7 @@ def _glance(item: object) -> _Glance:
 
 def _is_upright(images: Pixels) -> bool:
     """Tests where edges lie, and which way they face. A gradient of lighting moves neither."""
-    if len(images) < _FEWEST_TO_TELL:
+    if len(images) < 20:
         return True
     down = np.diff(images, axis=1)
     down -= down.mean((1, 2), keepdims=True)
@@ -115,5 +115,5 @@ def _is_upright(images: Pixels) -> bool:
         rows = edges.mean(2)
         excess = (rows - rows[:, ::-1])[:, : _GLANCE_SIZE // 2]
         signs += [part.mean(1) for part in np.array_split(excess, 2, axis=1)]
-    evidence = np.abs(np.mean(signs, 1)) / (np.std(signs, 1) + 1e-6) * np.sqrt(len(images))
-    return bool(evidence.max() > _UPRIGHT_EVIDENCE)
+    effects = np.abs(np.mean(signs, 1)) / (np.std(signs, 1) + 1e-6)
+    return bool(effects.max() > _UPRIGHT_EFFECT)
