@@ -5,6 +5,7 @@ python benchmarks/kills.py [--kills 50]
 
 import argparse
 import contextlib
+import io
 import multiprocessing
 import random
 import tempfile
@@ -63,7 +64,8 @@ def main(kills: int, folder: Path) -> None:
             while attempt(run, method, rng.uniform(0, duration / 2) if left else None):
                 left -= 1
                 if run.checkpoint_file.exists():
-                    homelearn.load(run)
+                    with contextlib.redirect_stderr(io.StringIO()):
+                        homelearn.load(run)
             assert state(run) == state(whole), f"{run} differs from the uninterrupted run"
         print(f"{method}: {due} kills in {runs} runs, all bit-identical", flush=True)
 

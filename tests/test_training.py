@@ -136,7 +136,7 @@ def test_init_goes_on_from_a_finished_run(run, data, tmp_path):
         homelearn.train(data, tmp_path / "other", init=unfinished)
 
 
-def test_pretrained_with_no_epochs_is_the_published_model(tmp_path):
+def test_pretrained_starts_as_the_published_model_and_keeps_its_statistics(tmp_path):
     published = timm.create_model("test_resnet").eval()
     timm.models._hub.save_for_hf(published, tmp_path / "hub", safe_serialization=True)
     images = stripe_array(8, size=96)
@@ -150,6 +150,13 @@ def test_pretrained_with_no_epochs_is_the_published_model(tmp_path):
         augment="photo",
         device="cpu",
     )
+    adapted = homelearn.train(
+        images, tmp_path / "adapted", encoder=name, pretrained=True, method="byol", **QUICK
+    ).checkpoint()["method"]
+    before = published.state_dict()
+    assert not torch.equal(adapted["encoder.bn1.weight"], before["bn1.weight"])
+    for part in ("encoder", "teacher.network.0"):
+        assert torch.equal(adapted[f"{part}.bn1.running_mean"], before["bn1.running_mean"])
     (tmp_path / "hub").rename(tmp_path / "gone")
     mean, std = (np.array(published.pretrained_cfg[key]) for key in ("mean", "std"))
     inputs = torch.from_numpy((images / 255 - mean) / std).permute(0, 3, 1, 2).float()

@@ -96,6 +96,9 @@ class OptimiserOptions:
     final_learning_rate: Annotated[Amount, "the rate at which the cosine ends"] = 0.0
     encoder_rate: Annotated[Amount, "the encoder's share of the rate", FITTED] = 1.0
     weight_decay: Annotated[Amount, "of weights; biases and norms have none", FITTED] = 0.05
+    frozen_statistics: Annotated[
+        bool, "keep the encoder's batch-norm statistics as they are", FITTED
+    ] = False
     decay_everything: Annotated[bool, "decay biases and norms too"] = False
     warmup: Annotated[Share, "share of the run in which the rate rises from 0"] = 0.05
 

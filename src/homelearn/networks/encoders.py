@@ -112,6 +112,17 @@ def build_encoder(architecture: Architecture, pretrained: str | None = None) -> 
     return model
 
 
+def freeze_statistics(encoder: nn.Module) -> None:
+    """Have batch norm use its stored statistics in training too, in copies of `encoder` as well."""
+    for layer in encoder.modules():
+        if getattr(layer, "track_running_stats", False):
+            layer.register_forward_pre_hook(_leave_training_mode)
+
+
+def _leave_training_mode(layer: nn.Module, _: object) -> None:
+    layer.training = False
+
+
 def memory_format(encoder: str) -> torch.memory_format:
     """Channels-last is faster, but a user's own module may call `view` on its feature maps."""
     return torch.contiguous_format if encoder == OWN else torch.channels_last

@@ -103,7 +103,8 @@ def fit_to_images(chosen: Values, survey: Survey, device: str) -> Values:
         **entry.defaults,
     }
     if pretrained:
-        fitted |= {"encoder_rate": 0.02, "normalise_each": False}
+        # Batch-norm statistics taken from augmented views would undo the pretraining.
+        fitted |= {"encoder_rate": 0.02, "normalise_each": False, "frozen_statistics": True}
     if preset == "photo" and size > 64:
         fitted |= {"min_crop": 0.2, "blur": 0.3}
     if survey.channels != 3:
@@ -134,6 +135,8 @@ def fit_schedule(values: Values, images: int, operations: int, device: str, half
         budget *= FLOAT32_CPU_SHARE
 
     batch_size = 256 if images >= 10_000 and budget / work >= 500_000 else 128
+    if values.get("pretrained"):
+        batch_size //= 2
     while batch_size > 16 and batch_size * work > MOST_WORK_A_BATCH[device]:
         batch_size //= 2
     most_epochs = MOST_PRETRAINED_EPOCHS if values.get("pretrained") else MOST_EPOCHS

@@ -104,6 +104,8 @@ def new_network(
 
 
 def new_method(network: nn.Module, features: int, settings: Settings) -> Method:
+    if settings.frozen_statistics:
+        encoders.freeze_statistics(network)
     with seeded_torch(settings.seed, "head weights"):
         return METHODS[settings.method].build(network, features, settings)
 
