@@ -76,3 +76,4 @@ def test_the_demo_beats_raw_pixels_with_five_labels(cli, tmp_path):
     trained, _, pixels = map(float, line.split()[-3:])
     assert status == 0
     assert trained >= pixels + 8
+    assert "<h1>It learned</h1>" in (tmp_path / "report.html").read_text()

@@ -177,7 +177,8 @@ def test_a_collapsed_run_is_called_collapsed_and_a_healthy_one_is_not(run, data,
             device="cpu",
         )
     assert "<h1>Collapsed</h1>" in collapsed.report_file.read_text()
-    assert "<h1>It learned</h1>" in run.report_file.read_text()
+    assert "<h1>Collapsed</h1>" not in run.report_file.read_text()
+    assert not any("collapse" in row for row in run.metrics())
 
 
 def test_tensorboard_gets_the_metrics(tmp_path):
