@@ -10,6 +10,8 @@ from homelearn.cli.main import main
 # The tests run in two processes, and bit-for-bit checks need subprocesses to use the same count.
 os.environ["OMP_NUM_THREADS"] = "1"
 torch.set_num_threads(1)
+# Importing lightly would otherwise ask its makers' server for the latest version.
+os.environ["LIGHTLY_DID_VERSION_CHECK"] = "True"
 
 
 @pytest.fixture(autouse=True)

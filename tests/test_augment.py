@@ -6,16 +6,17 @@ import torch
 import torch.nn.functional as F
 
 from homelearn.augment.geometry import rotate
-from homelearn.augment.views import View, augment
+from homelearn.augment.views import ViewSet, augment
 from homelearn.options import AugmentOptions
 
 NOTHING = AugmentOptions(flip=0, jitter=0, greyscale=0)
 EVERYTHING = AugmentOptions(vertical_flip=0.5, quarter_turns=1, rotate=30, blur=0.5, solarise=0.5)
 
 
-def view_of(images, options=NOTHING, size=None, area=(1, 1), seed=0, **more):
-    view = View(size or images.shape[2], area, may_solarise=True)
-    return augment(images.clone(), view, options, np.random.default_rng(seed), **more)
+def view_of(images, options=NOTHING, size=None, area=(1, 1), **more):
+    """The second of two views, which may be solarised."""
+    views = ViewSet(range(2), size or images.shape[2], area, solarises=True)
+    return augment(images.clone(), views, options, np.random.default_rng, **more)[1::2]
 
 
 @pytest.fixture
@@ -86,6 +87,24 @@ def test_a_view_follows_its_place_in_the_global_batch(images):
     whole = view_of(images, EVERYTHING, area=(0.3, 1))
     part = view_of(images[2:5], EVERYTHING, area=(0.3, 1), batch_size=6, rows=slice(2, 5))
     torch.testing.assert_close(part, whole[2:5])
+
+
+@pytest.mark.parametrize("jitter", [0, 1])
+def test_each_image_is_followed_by_its_own_views(jitter):
+    levels = torch.tensor([0.1, 0.4, 0.7])
+    options = replace(NOTHING, jitter=jitter, brightness=0.01, solarise=1)
+    flat = levels.view(3, 1, 1, 1).repeat(1, 3, 8, 8)
+    views = augment(flat, ViewSet(range(3), 8, (0.5, 1), True), options, np.random.default_rng)
+    expected = [0.1, 0.1, 0.1, 0.4, 0.4, 0.4, 0.7, 0.3, 0.7]
+    assert views.mean((1, 2, 3)).tolist() == pytest.approx(expected, abs=0.01)
+
+
+def test_bfloat16_views_are_within_a_few_grey_levels(images):
+    options = AugmentOptions(blur=0.5, solarise=0.5)
+    exact, half = (view_of(each, options, area=(0.3, 1)) for each in (images, images.bfloat16()))
+    assert half.dtype == torch.bfloat16
+    assert (exact - half).abs().mean() < 0.5 / 255
+    assert (exact - half).abs().max() < 4 / 255
 
 
 def test_many_bands_are_never_mixed_or_clipped():

@@ -1,3 +1,5 @@
+import warnings
+
 import numpy as np
 import pytest
 import torch
@@ -6,6 +8,8 @@ from test_home_loss import VARIANTS
 import homelearn
 from homelearn.losses import HOMELoss
 from homelearn.methods.catalogue import METHODS
+from homelearn.runs.training import assemble
+from homelearn.training.hardware import Hardware
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
 
@@ -37,3 +41,23 @@ def test_every_method_trains_stops_and_continues(method, data, tmp_path):
     run = homelearn.train(data, tmp_path, **options)
     on_gpu, on_cpu = (homelearn.load(run, device=device).embed(data) for device in ("cuda", "cpu"))
     np.testing.assert_allclose(on_gpu, on_cpu, rtol=0.02, atol=0.02)
+
+
+def test_a_stretch_of_steps_waits_for_the_device_once(data, tmp_path):
+    run = homelearn.train(data, tmp_path, epochs=9, batch_size=16, device="cuda", max_time=0)
+    trainer, batches = assemble(run, run.manifest(), None, Hardware(torch.device("cuda", 0)))
+    trainer.stretch(batches.views, 2)
+    torch.cuda.set_sync_debug_mode("warn")
+    try:
+        with warnings.catch_warnings(record=True) as caught:
+            warnings.simplefilter("always")
+            trainer.stretch(batches.views, 8)
+    finally:
+        torch.cuda.set_sync_debug_mode("default")
+    assert sum("called a synchronizing" in str(warning.message) for warning in caught) == 1
+
+
+def test_a_compiled_run_learns(data, tmp_path):
+    run = homelearn.train(data, tmp_path, epochs=20, batch_size=24, device="cuda", compile=True)
+    losses = [row["loss"] for row in run.metrics()]
+    assert np.mean(losses[-5:]) < np.mean(losses[:5])

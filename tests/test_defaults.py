@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import torch
@@ -42,12 +44,12 @@ def test_the_paper_recipe_is_the_papers_setting():
     assert fitted(recipe="paper-cifar10", method="home-t3-o3-cross").views == 3
 
 
-@pytest.mark.parametrize("recipe", ["", "quick", "paper-cifar10"])
+@pytest.mark.parametrize("recipe", ["", "quick", "fast-cifar10", "paper-cifar10"])
 def test_every_recipe_builds_every_method(recipe):
     for method in METHODS:
         settings = fitted(recipe=recipe, method=method)
         with torch.device("meta"):
-            built = new_method(torch.nn.Identity(), 8, settings)
+            built = new_method(torch.nn.Identity(), 8, replace(settings, whiten=False))
         assert built.projector(torch.empty(2, 8, device="meta")).shape[1] == settings.head[-1]
 
 

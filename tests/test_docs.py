@@ -1,6 +1,5 @@
 """The code in the docs runs, and their links lead somewhere."""
 
-import os
 import re
 import shlex
 from pathlib import Path
@@ -8,7 +7,6 @@ from pathlib import Path
 import pytest
 from images import write_classes
 
-os.environ["LIGHTLY_DID_VERSION_CHECK"] = "True"
 ROOT = Path(__file__).parents[1]
 
 

@@ -16,7 +16,7 @@ from homelearn.methods.predictability import Adversary
 from homelearn.moments.inputs import standardise
 from homelearn.networks.small_maps import speed_up_small_maps
 from homelearn.options import MethodName, OptimiserOptions
-from homelearn.training.muon import orthogonalise
+from homelearn.training.muon import REFRESH_EVERY, Muon, leveller
 from homelearn.training.optimiser import rate_at
 
 every_method = pytest.mark.parametrize("case", CASES, ids=lambda case: " ".join(case.values()))
@@ -52,7 +52,25 @@ def test_a_step_that_is_not_finite_changes_nothing(case):
     after = trainer.state_dict()
     assert same_weights(after["method"], before["method"])
     for ours, theirs in zip(after["optimiser"], before["optimiser"], strict=True):
-        assert all(same_weights(ours["state"][key], theirs["state"][key]) for key in ours["state"])
+        torch.testing.assert_close(ours["state"], theirs["state"], rtol=0, atol=0)
+
+
+@every_method
+@pytest.mark.parametrize("bad_step", [None, 1])
+def test_a_stretch_equals_single_steps(case, bad_step):
+    (single, settings), (stretched, _) = small_trainer(**case), small_trainer(**case)
+
+    def views_of(step):
+        views = random_views(settings, step.index)
+        if step.index == bad_step:
+            views.large[0][0, 0, 0, 0] = torch.nan
+        return views
+
+    expected = [single.advance(views_of(single.step)) for _ in range(3)]
+    outputs = stretched.stretch(views_of, 3)
+    assert [o and o.loss.item() for o in outputs] == [o and o.loss.item() for o in expected]
+    assert stretched.step == single.step
+    assert same_weights(stretched.method.state_dict(), single.method.state_dict())
 
 
 @pytest.mark.parametrize("method", ["moco", "byol", "dino"])
@@ -145,13 +163,52 @@ def test_every_optimiser_lowers_the_loss(optimiser, rate):
     assert losses[-1] < 0.7 * losses[0]
 
 
+def muon_moves(gradients, dtype=torch.float32, reload_at=None):
+    weight = torch.nn.Parameter(torch.zeros_like(gradients[0]))
+    muon, moves = Muon([{"params": [weight], "lr": 1.0}], dtype), []
+    for index, gradient in enumerate(gradients):
+        if index == reload_at:
+            muon.load_state_dict(copy.deepcopy(muon.state_dict()))
+        weight.data.zero_()
+        weight.grad = gradient.clone()
+        muon.step()
+        moves.append(-weight.detach())
+    return torch.stack(moves)
+
+
 @pytest.mark.parametrize("shape", [(8, 30), (30, 8)])
 def test_muon_keeps_directions_and_levels_their_sizes(shape):
     matrix = torch.randn(shape)
     left, _, right = torch.linalg.svd(matrix, full_matrices=False)
-    core = left.T @ orthogonalise(matrix, torch.float32) @ right.T
-    torch.testing.assert_close(core, core.diag().diag(), atol=1e-4, rtol=0)
-    assert 0.6 < core.diag().min() <= core.diag().max() < 1.25
+    # A tall matrix moves further, so that each output changes as much.
+    scale = max(1, shape[0] / shape[1]) ** 0.5
+    for move in muon_moves([matrix] * 2 * REFRESH_EVERY):
+        core = left.T @ move @ right.T / scale
+        torch.testing.assert_close(core, core.diag().diag(), atol=1e-4, rtol=0)
+        assert 0.6 < core.diag().min() <= core.diag().max() < 1.25
+
+
+def test_the_leveller_equals_newton_schulz_on_the_matrix_itself():
+    x = torch.randn(6, 20, dtype=torch.float64) * torch.logspace(0, -2, 6)[:, None]
+    x /= x.norm()
+    levelled = leveller(x) @ x
+    for _ in range(3):
+        x = 3.4445 * x - 4.7750 * x @ x.T @ x + 2.0315 * x @ x.T @ x @ x.T @ x
+    torch.testing.assert_close(levelled, x)
+
+
+def test_a_sudden_new_gradient_does_not_lengthen_muons_move():
+    gradients = torch.randn(8, 1) * torch.randn(REFRESH_EVERY + 2, 1, 30)
+    gradients[-1] = 1000 * torch.randn(8, 30)
+    before, after = muon_moves(gradients)[-2:]
+    assert after.norm() == pytest.approx(before.norm().item(), rel=1e-4)
+    assert not muon_moves(0 * gradients).any()
+
+
+def test_muon_resumes_exactly_between_two_refreshes():
+    gradients = torch.randn(2 * REFRESH_EVERY + 2, 8, 16, 3, 3)
+    whole = muon_moves(gradients, torch.bfloat16)
+    assert torch.equal(muon_moves(gradients, torch.bfloat16, REFRESH_EVERY + 3), whole)
 
 
 def test_the_rate_warms_up_then_follows_a_cosine():

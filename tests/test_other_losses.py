@@ -1,7 +1,6 @@
 """Each baseline's loss against lightly's, in value and gradient."""
 
-import os
-
+import lightly.loss as theirs
 import pytest
 import torch
 import torch.nn.functional as F
@@ -9,10 +8,6 @@ from enumeration import assert_same_value_and_gradient, draw, unit
 
 from homelearn import losses
 from homelearn.losses.distillation import sinkhorn
-
-# Importing lightly would otherwise ask its makers' server for the latest version.
-os.environ["LIGHTLY_DID_VERSION_CHECK"] = "True"
-import lightly.loss as theirs
 
 
 @pytest.mark.parametrize("shape", [(16, 24), (64, 8)])

@@ -49,13 +49,16 @@ class RunOptions:
     method: Annotated[MethodName, "the self-supervised method"] = "home"
     encoder: Annotated[str, "'small', or the name of any timm model", FITTED] = "small"
     pretrained: Annotated[bool, "start from the timm model's published weights"] = False
+    whiten: Annotated[bool, "compute the first layer from the images, and fix it", FITTED] = False
     init: Annotated[str, "start from the weights of this finished run"] = ""
     epochs: Annotated[Whole, "passes over the images", FITTED] = 100
     batch_size: Annotated[Several, "images a step, over all processes", FITTED] = 256
     image_size: Annotated[Side, "pixels a side at which the encoder sees an image", FITTED] = 32
     seed: Annotated[Whole, "decides the weights, the order of images and their views"] = 0
     precision: Annotated[Precision, "of the network; losses always use float32"] = "auto"
-    recipe: Annotated[Literal["", "quick", "paper-cifar10"], "a named set of options"] = ""
+    recipe: Annotated[
+        Literal["", "quick", "fast-cifar10", "paper-cifar10"], "a named set of options"
+    ] = ""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -151,6 +154,9 @@ class SittingOptions:
         str | Amount, "stop with a checkpoint after 90s, 10m or 2h; run again to continue"
     ] = ""
     checkpoint_every: Annotated[str | Amount, "time between checkpoints"] = "2m"
+    compile: Annotated[
+        bool, "torch.compile the encoder, with CUDA graphs on a GPU; it repays only long runs"
+    ] = False
     tensorboard: Annotated[bool, "also log to RUN/tensorboard"] = False
 
 

@@ -18,7 +18,8 @@ def resampling_matrices(start: Tensor, length: Tensor, source: int, target: int)
     inputs = torch.arange(source, device=start.device) + 0.5
     centres = source * (start[:, None] + length[:, None] * outputs)
     support = (length.abs() * source / target).clamp(min=1)[:, None, None]
-    weights = (centres[:, :, None] - inputs).abs_().neg_().add_(support).clamp_(min=0)
+    distances = (centres[:, :, None] - inputs).abs_()
+    weights = torch.sub(support, distances, out=distances).clamp_(min=0)
     return weights.div_(weights.sum(2, keepdim=True))
 
 

@@ -1,6 +1,6 @@
 """Random views of a whole batch, on the batch's own device."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -19,22 +19,30 @@ BLUR_REFERENCE_SIZE = 224
 
 
 @dataclass(frozen=True)
-class View:
-    """What sets one view of a step apart from the others."""
+class ViewSet:
+    """Views of one size. They are made together, since each operation has a fixed cost."""
 
+    numbers: range
+    """Their places among a step's views, which decide their random draws."""
     size: int
     area: tuple[float, float]
-    may_solarise: bool
+    solarises: bool
+    """Whether every second view may be solarised."""
+
+    @property
+    def count(self) -> int:
+        return len(self.numbers)
 
 
 class _Dice:
-    """Draws for the whole global batch, then keeps this process's rows of it."""
+    """Draws for each view of each image of the global batch, then keeps this process's rows."""
 
-    def __init__(self, rng: np.random.Generator, batch_size: int, rows: slice) -> None:
-        self._rng, self._batch_size, self._rows = rng, batch_size, rows
+    def __init__(self, rngs: Sequence[np.random.Generator], batch_size: int, rows: slice) -> None:
+        self._rngs, self._batch_size, self._rows = rngs, batch_size, rows
 
     def uniform(self, low: float = 0.0, high: float = 1.0) -> Floats:
-        return self._rng.uniform(low, high, self._batch_size)[self._rows]
+        draws = np.array([rng.random(self._batch_size) for rng in self._rngs])
+        return low + (high - low) * draws.T[self._rows].ravel()
 
     def chance(self, probability: float) -> Floats:
         return (self.uniform() < probability).astype(np.float64)
@@ -42,31 +50,36 @@ class _Dice:
 
 def augment(
     images: Tensor,
-    view: View,
+    views: ViewSet,
     options: AugmentOptions,
-    rng: np.random.Generator,
+    rng_of_view: Callable[[int], np.random.Generator],
     *,
     batch_size: int | None = None,
     rows: slice = slice(None),
     bounded: bool = True,
 ) -> Tensor:
-    """One view of (N, C, H, W) float images, which are `rows` of a batch of `batch_size`.
+    """The views of square (N, C, H, H) float images, which are `rows` of a batch of `batch_size`.
 
+    The result has N·count images: all views of the first, then all of the second, and so on.
     `bounded` pixels are kept in 0..1, as a camera would. Measurements are never clipped.
     """
-    dice = _Dice(rng, batch_size or len(images), rows)
+    dice = _Dice([*map(rng_of_view, views.numbers)], batch_size or len(images), rows)
 
     def tensor(values: Floats) -> Tensor:
         return send(torch.from_numpy(values.astype(np.float32)), images.device)
 
     if options.jitter or options.greyscale:
         images = _recolour(images, options, dice, tensor)
-    images = _reframe(images, view, options, dice, tensor)
+    else:
+        images = images.repeat_interleave(views.count, dim=0, output_size=len(images) * views.count)
+    images = _reframe(images, views, options, dice, tensor)
     if bounded:
         images.clamp_(0, 1)
-    if options.solarise and view.may_solarise:
-        chosen = tensor(dice.chance(options.solarise)).view(-1, 1, 1, 1)
-        images = images.addcmul_((1 - 2 * images).clamp_(max=0), chosen)
+    if options.solarise and views.solarises:
+        is_second = np.arange(len(images)) % views.count % 2
+        chosen = is_second * dice.chance(options.solarise)
+        white = tensor(np.where(chosen, 1.0, np.inf)).to(images.dtype)
+        images = images.clamp_(max=white.view(-1, 1, 1, 1) - images)
     return images
 
 
@@ -82,21 +95,22 @@ def _recolour(
     if channels == 3:
         mixing = chroma_matrices((1 + saturation) * (1 - dice.chance(options.greyscale)), hue)
     else:
-        mixing = np.tile(np.eye(channels), (count, 1, 1))
-    of_pixels, of_means = tone_matrices(mixing, 1 + brightness, 1 + contrast)
+        mixing = np.tile(np.eye(channels), (len(jittered), 1, 1))
+    matrices = np.stack(tone_matrices(mixing, 1 + brightness, 1 + contrast))
+    of_pixels, of_means = tensor(matrices).to(images.dtype).view(2, count, -1, channels)
     flat = images.flatten(2)
-    offset = torch.bmm(tensor(of_means), flat.mean(2, keepdim=True))
-    return torch.bmm(tensor(of_pixels), flat).add_(offset).view(images.shape)
+    offset = torch.bmm(of_means, flat.sum(2, keepdim=True) / flat.shape[2])
+    return torch.bmm(of_pixels, flat).add_(offset).view(-1, *images.shape[1:])
 
 
 def _reframe(
     images: Tensor,
-    view: View,
+    views: ViewSet,
     options: AugmentOptions,
     dice: _Dice,
     tensor: Callable[[Floats], Tensor],
 ) -> Tensor:
-    area = dice.uniform(*view.area)
+    area = dice.uniform(*views.area)
     # A large crop fits only when nearly square; narrowing the range avoids redrawing.
     log_aspect = dice.uniform(-1, 1) * np.minimum(np.log(WIDEST_ASPECT), -np.log(area))
     height, width = np.sqrt(area / np.exp(log_aspect)), np.sqrt(area * np.exp(log_aspect))
@@ -106,18 +120,16 @@ def _reframe(
     upside_down = dice.chance(options.vertical_flip) != (turns >= 2)
     mirrored = dice.chance(options.flip) != np.isin(turns, (1, 2))
 
-    matrices = []
-    for length, backwards, source in zip(
-        (height, width), (upside_down, mirrored), images.shape[2:], strict=True
-    ):
-        start = dice.uniform() * (1 - length) + backwards * length
-        signed = np.where(backwards, -length, length)
-        matrices.append(resampling_matrices(tensor(start), tensor(signed), source, view.size))
+    length, backwards = np.concatenate([height, width]), np.concatenate([upside_down, mirrored])
+    start = np.concatenate([dice.uniform(), dice.uniform()]) * (1 - length) + backwards * length
+    spans = tensor(np.stack([start, np.where(backwards, -length, length)]))
+    matrices = resampling_matrices(spans[0], spans[1], images.shape[2], views.size)
+    matrices = matrices.unflatten(0, (2, len(images)))
     if options.blur:
         sigma = dice.chance(options.blur) * dice.uniform(*BLUR_SIGMA)
-        blur = blur_matrices(tensor(sigma * max(0.5, view.size / BLUR_REFERENCE_SIZE)), view.size)
-        matrices = [blur @ matrix for matrix in matrices]
-    images = resample(images, *matrices)
+        blur = blur_matrices(tensor(sigma * max(0.5, views.size / BLUR_REFERENCE_SIZE)), views.size)
+        matrices = blur @ matrices
+    images = resample(images, *matrices.to(images.dtype))
     if options.quarter_turns:
         transposed = tensor((turns % 2).astype(np.float64)).bool().view(-1, 1, 1, 1)
         images = torch.where(transposed, images.mT, images)

@@ -20,6 +20,7 @@ from homelearn.errors import HomelearnError
 from homelearn.files import replacing, write_whole
 
 _PIXELS, _INDEX = "pixels.bin", "index.json"
+_ROWS_A_COPY = 256
 
 
 @dataclass(frozen=True)
@@ -53,8 +54,26 @@ class PixelCache:
     def __len__(self) -> int:
         return len(self.kept)
 
-    def take(self, rows: Sequence[int], device: torch.device) -> Tensor:
-        """(N, C, size, size) float32 images in about 0..1."""
+    @property
+    def nbytes(self) -> int:
+        return self._path.stat().st_size
+
+    def take(
+        self, rows: Sequence[int], device: torch.device, dtype: torch.dtype = torch.float32
+    ) -> Tensor:
+        """(N, C, size, size) images in about 0..1."""
+        return as_float(send(self._read(rows), device), dtype)
+
+    def whole(self, device: torch.device) -> Tensor:
+        """Every row as it is stored. The host holds only a few at a time."""
+        dtype = torch.uint8 if self.layout.as_bytes else torch.float32
+        images = torch.empty(len(self), *self._shape, dtype=dtype, device=device)
+        for start in range(0, len(self), _ROWS_A_COPY):
+            part = images[start : start + _ROWS_A_COPY]
+            part.copy_(self._read(range(start, start + len(part))))
+        return images
+
+    def _read(self, rows: Sequence[int]) -> Tensor:
         batch = np.empty(
             (len(rows), *self._shape), np.uint8 if self.layout.as_bytes else np.float32
         )
@@ -64,8 +83,11 @@ class PixelCache:
                 file.seek(int(row) * image.nbytes)
                 if file.readinto(image.data) != image.nbytes:
                     raise HomelearnError(f"{self._path} is damaged. Delete its folder, and rerun.")
-        images = send(torch.from_numpy(batch), device)
-        return images.float().div_(255) if self.layout.as_bytes else images
+        return torch.from_numpy(batch)
+
+
+def as_float(stored: Tensor, dtype: torch.dtype) -> Tensor:
+    return stored.to(dtype).div_(255) if stored.dtype == torch.uint8 else stored.to(dtype)
 
 
 def has_cache(folder: Path) -> bool:

@@ -85,6 +85,8 @@ def fit_to_images(chosen: Values, survey: Survey, device: str) -> Values:
     encoder = chosen.get("encoder", SMALL if device == "cpu" and not pretrained else "resnet18")
     if pretrained and encoder in (SMALL, OWN):
         raise HomelearnError("--pretrained needs a timm encoder, such as --encoder resnet18.")
+    if chosen.get("whiten") and (pretrained or encoder == OWN):
+        raise HomelearnError("--whiten would overwrite the first layer of the encoder you gave.")
     size = chosen.get("image_size") or _image_size(encoder, pretrained, survey, device)
     preset = chosen.get("augment", "photo" if survey.upright else "texture")
     optimiser = chosen.get("optimiser", "adamw" if pretrained else "muon")
@@ -92,6 +94,8 @@ def fit_to_images(chosen: Values, survey: Survey, device: str) -> Values:
 
     fitted: Values = {
         "encoder": encoder,
+        # It did not help on textures, and has too few filters for the patches of many bands.
+        "whiten": encoder == SMALL and preset == "photo" and survey.channels <= 3,
         "image_size": size,
         # Half the side and a quarter of the area keep a texture at the scale it is embedded at.
         "crop_size": size if preset == "photo" else min(size, max(16, size // 2)),

@@ -48,9 +48,11 @@ def evaluate(
     ]
     preprocessing, raw_size = manifest.preprocessing, raw_pixel_size(manifest)
 
-    def prepared(item: object) -> tuple[Pixels, Pixels]:
+    sizes = [preprocessing.size] + [raw_size] * baselines
+
+    def prepared(item: object) -> list[Pixels]:
         pixels = decode(item)
-        return preprocessing.prepare(pixels), preprocessing.prepare(pixels, raw_size)
+        return [preprocessing.prepare(pixels, size) for size in sizes]
 
     indices, kept = sorted([*known, *tested]), list[int]()
     widths = [manifest.features] * len(encoders) + [
@@ -58,9 +60,12 @@ def evaluate(
     ] * baselines
     tables = [torch.empty(len(indices), width) for width in widths]
     for batch, pairs in encoders[0].batches(source, indices, prepared, Skipped()):
-        images, raw = (torch.from_numpy(np.stack(each)) for each in zip(*pairs, strict=True))
-        rows = [*(encoder.frozen(images) for encoder in encoders), raw.flatten(1)]
-        for table, values in zip(tables, rows, strict=False):
+        images, *raw = (torch.from_numpy(np.stack(each)) for each in zip(*pairs, strict=True))
+        rows = [
+            *(encoder.frozen(images) for encoder in encoders),
+            *(each.flatten(1) for each in raw),
+        ]
+        for table, values in zip(tables, rows, strict=True):
             table[len(kept) : len(kept) + len(batch)] = values
         kept += batch
 

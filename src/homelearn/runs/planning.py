@@ -7,8 +7,8 @@ from dataclasses import replace
 from torch import nn
 
 from homelearn.core.method import Method
-from homelearn.core.seeds import seeded_torch
-from homelearn.data.cache import Layout, cached_pixels
+from homelearn.core.seeds import generator, seeded_torch
+from homelearn.data.cache import Layout, PixelCache, cached_pixels
 from homelearn.data.preprocessing import Preprocessing
 from homelearn.data.source import Source
 from homelearn.data.survey import Survey, survey
@@ -17,15 +17,18 @@ from homelearn.methods.catalogue import METHODS
 from homelearn.methods.loss_only import weights_in_use
 from homelearn.networks import encoders
 from homelearn.networks.encoders import OWN, SMALL, Architecture
+from homelearn.networks.whitening import fit_first_layer, freeze_first_layer
 from homelearn.option_values import Values
 from homelearn.options import Settings
 from homelearn.runs.defaults import fit_schedule, fit_to_images, foreign_options, with_recipe
 from homelearn.runs.folder import FORMAT, Manifest, Run
+from homelearn.runs.sample import images_at
 from homelearn.terminal import printable
 from homelearn.training.hardware import Hardware
 
 # Crops are enlarged from the stored image, which is kept this much larger than the encoder's input.
 STORED_MARGIN = 1.25
+WHITENING_IMAGES = 1024
 
 
 def start_run(
@@ -36,7 +39,7 @@ def start_run(
     parent = _parent(chosen)
     if parent:
         chosen |= {"encoder": parent.settings.encoder, "pretrained": parent.settings.pretrained}
-        inherited = ("image_size", "normalise_each")
+        inherited = ("image_size", "normalise_each", "whiten")
         chosen = {name: getattr(parent.settings, name) for name in inherited} | chosen
     device = "cpu" if chosen.get("recipe") == "quick" else hardware.device.type
     stamp = source.stamp()
@@ -62,6 +65,8 @@ def start_run(
     cache = cached_pixels(run.cache_folder, source, preprocessing, layout)
     if len(cache) < 2:
         raise HomelearnError(f"Training needs 2 images or more, and {source.description} has 1.")
+    if settings.whiten and not parent:
+        _whiten(network, cache, preprocessing, settings.seed)
     precision = hardware.precision(settings.precision)
     values = fit_schedule(
         values, len(cache), operations, hardware.device.type, precision != "float32"
@@ -106,6 +111,8 @@ def new_network(
 def new_method(network: nn.Module, features: int, settings: Settings) -> Method:
     if settings.frozen_statistics:
         encoders.freeze_statistics(network)
+    if settings.whiten:
+        freeze_first_layer(network)
     with seeded_torch(settings.seed, "head weights"):
         return METHODS[settings.method].build(network, features, settings)
 
@@ -119,13 +126,22 @@ def inherit_heads(method: Method, settings: Settings) -> None:
             method.load_state_dict(theirs)
 
 
+def _whiten(network: nn.Module, cache: PixelCache, preprocessing: Preprocessing, seed: int) -> None:
+    rows = generator(seed, "whitening").permutation(len(cache))[:WHITENING_IMAGES].tolist()
+    batches = (
+        images_at(cache, rows[at : at + 16], preprocessing.size) for at in range(0, len(rows), 16)
+    )
+    with seeded_torch(seed, "whitening mixtures"):
+        fit_first_layer(network, map(preprocessing.normalise, batches))
+
+
 def _parent(chosen: Values) -> Manifest | None:
     if not chosen.get("init"):
         return None
     parent = Run(chosen["init"]).manifest()
     if not parent.finished:
         raise HomelearnError(f"--init needs a finished run. Continue {chosen['init']} first.")
-    fixed = ["encoder", "pretrained", *(["image_size"] * parent.architecture.fixed_size)]
+    fixed = ["encoder", "pretrained", "whiten", *(["image_size"] * parent.architecture.fixed_size)]
     for name in fixed:
         theirs = getattr(parent.settings, name)
         if chosen.get(name, theirs) != theirs:

@@ -17,11 +17,10 @@ from homelearn.runs.encoder import Encoder
 from homelearn.runs.folder import Manifest, Run
 from homelearn.runs.sample import Sample
 from homelearn.terminal import console, progress_bar, say
+from homelearn.training.loop import next_row
 from homelearn.training.optimiser import rate_at
 from homelearn.training.trainer import Trainer
 
-ROWS_A_RUN = 100
-MOST_STEPS_A_ROW = 500
 KNN_CHECKS_A_RUN = 10
 # Several healthy methods pass through a low rank before they recover. They get a quarter of the
 # run for that, within these limits.
@@ -32,21 +31,19 @@ Row = dict[str, Any]
 
 
 class Record:
-    def __init__(
-        self, run: Run, manifest: Manifest, trainer: Trainer, cache: PixelCache, rows: list[Row]
-    ) -> None:
-        self._run, self._manifest, self._trainer, self._cache = run, manifest, trainer, cache
-        self._rows = rows
-        self._sample = Sample.read(run)
+    def __init__(self, run: Run, manifest: Manifest, trainer: Trainer, rows: list[Row]) -> None:
+        self._run, self._manifest, self._trainer, self._rows = run, manifest, trainer, rows
+        self._cache, self._sample = PixelCache(run.cache_folder), Sample.read(run)
         self._task = self._sample.task()
         self._encoder = Encoder(trainer.method.encoder, manifest.preprocessing, manifest.features)
 
         total = trainer.step.total
-        self._row_every = max(1, min(MOST_STEPS_A_ROW, total // ROWS_A_RUN))
         # The kNN checks may cost a few percent of the run at most.
         affordable = total * trainer.step.batch_size // (10 * len(self._sample.rows))
         checks = max(1, min(KNN_CHECKS_A_RUN, affordable))
-        self._knn_steps = {total * (check + 1) // checks for check in range(checks)}
+        self._knn_steps = {
+            next_row(total * (check + 1) // checks - 1, total) for check in range(checks)
+        }
 
         self._first_step, self._began = trainer.step.index, time.monotonic()
         self._earlier_seconds = rows[-1]["seconds"] if rows else 0.0
@@ -70,7 +67,7 @@ class Record:
         self._bar.update(self._bar_task, completed=done)
         if output is None:
             say(f"Skipped step {done}: its loss or gradient was not finite.")
-        elif done == 1 or done % self._row_every == 0 or done in self._knn_steps:
+        elif done == next_row(step.index, step.total):
             self._log(self._row(step, output), step)
 
     def save(self) -> None:
@@ -92,7 +89,8 @@ class Record:
         }
         if self._task and row["step"] in self._knn_steps:
             task = self._task
-            known = self._sample.features(self._encoder, self._cache)[task.members]
+            with self._trainer.uncompiled():
+                known = self._sample.features(self._encoder, self._cache)[task.members]
             classes = int(task.labels.max()) + 1
             votes = knn_votes(
                 known[~task.is_test], task.labels[~task.is_test], known[task.is_test], classes

@@ -125,8 +125,11 @@ def _views(sample: Sample, cache: PixelCache, manifest: Manifest) -> list[list[T
     planned, _ = plan_views(settings, fixed_size=False)
     size = min(THUMBNAIL_SIZE, settings.crop_size)
     step, images = Step(0, 1, 1, len(rows), settings.seed), cache.take(rows, CPU)
-    columns = [images_at(cache, rows, min(THUMBNAIL_SIZE, manifest.layout.size))] + [
-        batches.augmented(images, step, number, replace(planned[number % 2], size=size))
-        for number in range(VIEWS_AN_IMAGE)
+    originals = images_at(cache, rows, min(THUMBNAIL_SIZE, manifest.layout.size))
+    views = batches.augmented(
+        images, step, replace(planned, numbers=range(VIEWS_AN_IMAGE), size=size)
+    )
+    return [
+        [original, *own]
+        for original, own in zip(originals, views.split(VIEWS_AN_IMAGE), strict=True)
     ]
-    return [list(row) for row in zip(*columns, strict=True)]

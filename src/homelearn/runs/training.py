@@ -14,6 +14,7 @@ from torch import nn
 from homelearn.data.cache import PixelCache
 from homelearn.data.opening import open_source
 from homelearn.data.source import Source
+from homelearn.errors import HomelearnError, explained
 from homelearn.networks.encoders import OWN
 from homelearn.option_values import Values, checked, read_config, seconds
 from homelearn.options import SittingOptions
@@ -77,6 +78,8 @@ def train_on(
 ) -> Run:
     with_recipe(given)
     ranks = hardware.ranks
+    if sitting.compile and ranks.count > 1:
+        raise HomelearnError("--compile works in one process only. Leave it out under torchrun.")
     with ExitStack() as stack:
 
         def prepare() -> Manifest:
@@ -128,6 +131,24 @@ def _plain(value: object) -> str:
     return text or "-"
 
 
+def assemble(
+    run: Run, manifest: Manifest, own: nn.Module | None, hardware: Hardware
+) -> tuple[Trainer, Batches]:
+    """A prepared run's trainer at step 0, and its batches."""
+    # Unless the user chose the precision, it follows the machine that the run is on now.
+    settings = replace(manifest.settings, precision=manifest.given.get("precision", "auto"))
+    network = new_network(manifest.architecture, settings, own)
+    network.load_state_dict(run.weights(initial=True))
+    method = new_method(network, manifest.features, settings)
+    if settings.init and not run.checkpoint_file.exists():
+        inherit_heads(method, settings)
+    trainer = Trainer(method, settings, manifest.images, hardware)
+    cache, fixed_size = PixelCache(run.cache_folder), manifest.architecture.fixed_size
+    return trainer, Batches(
+        cache, manifest.preprocessing, settings, hardware.device, fixed_size, trainer.half
+    )
+
+
 def _take_steps(
     run: Run,
     manifest: Manifest,
@@ -136,29 +157,21 @@ def _take_steps(
     sitting: SittingOptions,
     deadline: float,
 ) -> Ending:
-    # Unless the user chose the precision, it follows the machine that the run is on now.
-    settings = replace(manifest.settings, precision=manifest.given.get("precision", "auto"))
-    network = new_network(manifest.architecture, settings, own)
-    network.load_state_dict(run.weights(initial=True))
-    method = new_method(network, manifest.features, settings)
+    trainer, batches = assemble(run, manifest, own, hardware)
     checkpoint = run.checkpoint() if run.checkpoint_file.exists() else None
-    if settings.init and not checkpoint:
-        inherit_heads(method, settings)
-    trainer = Trainer(method, settings, manifest.images, hardware)
     if checkpoint:
         trainer.load_state_dict(checkpoint)
-
-    cache = PixelCache(run.cache_folder)
-    fixed_size = manifest.architecture.fixed_size
-    batches = Batches(cache, manifest.preprocessing, settings, hardware.device, fixed_size)
     with ExitStack() as stack:
+        if sitting.compile:
+            from torch._dynamo.exc import BackendCompilerFailed
+
+            stack.enter_context(explained("Leave out --compile: it failed", BackendCompilerFailed))
+            trainer.compile()
         record = None
         if hardware.ranks.is_first:
             if checkpoint:
                 say(f"Continuing from step {trainer.step.index}.")
-            record = Record(
-                run, manifest, trainer, cache, checkpoint["metrics"] if checkpoint else []
-            )
+            record = Record(run, manifest, trainer, checkpoint["metrics"] if checkpoint else [])
             stack.enter_context(record.opened(sitting.tensorboard))
         return run_steps(trainer, batches, record, deadline, seconds(sitting.checkpoint_every))
 

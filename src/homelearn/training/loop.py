@@ -5,6 +5,7 @@ import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import Literal, Protocol
 
 from homelearn.core.method import Output, Step
@@ -14,6 +15,10 @@ from homelearn.training.hardware import reusing_memory
 from homelearn.training.trainer import Trainer
 
 MOST_BAD_STEPS_IN_A_ROW = 5
+ROWS_A_RUN = 100
+MOST_STEPS_A_ROW = 500
+# The steps between two waits for a device. A CPU has nothing to wait for.
+LONGEST_STRETCH = {"cpu": 1, "mps": 4, "cuda": 16}
 
 Ending = Literal["finished", "out of time", "interrupted", "terminated"]
 
@@ -24,6 +29,12 @@ class Keeper(Protocol):
     def observe(self, step: Step, output: Output | None) -> None: ...
 
     def save(self) -> None: ...
+
+
+def next_row(done: int, total: int) -> int:
+    """The first count of steps above `done` at which a run's record gets a row."""
+    every = max(1, min(MOST_STEPS_A_ROW, total // ROWS_A_RUN))
+    return min(total, (done // every + 1) * every) if done else 1
 
 
 def run_steps(
@@ -38,17 +49,16 @@ def run_steps(
     with _stop_signals() as received, reusing_memory(trainer.device):
         ending: Ending = "finished"
         while not trainer.is_done:
-            step = trainer.step
-            output = trainer.advance(batches.views(step))
-            if keeper:
-                keeper.observe(step, output)
-            bad_steps = 0 if output else bad_steps + 1
-            if bad_steps >= min(MOST_BAD_STEPS_IN_A_ROW, step.total):
-                raise HomelearnError(
-                    f"The loss or its gradient was not finite in {bad_steps} steps in a row, up to "
-                    f"step {step.index + 1}. The last checkpoint is kept. Start a new run with a "
-                    "lower --learning-rate, or with --precision float32."
-                )
+            for step, output in _next_stretch(trainer, batches):
+                if keeper:
+                    keeper.observe(step, output)
+                bad_steps = 0 if output else bad_steps + 1
+                if bad_steps >= min(MOST_BAD_STEPS_IN_A_ROW, step.total):
+                    raise HomelearnError(
+                        f"The loss or its gradient was not finite in {bad_steps} steps in a row, "
+                        f"up to step {step.index + 1}. The last checkpoint is kept. Start a new "
+                        "run with a lower --learning-rate, or with --precision float32."
+                    )
             now = time.monotonic()
             flags = [signal.SIGTERM in received, signal.SIGINT in received, now >= deadline]
             *stops, due = ranks.anyone([*flags, now - saved_at >= save_every], trainer.device)
@@ -62,6 +72,14 @@ def run_steps(
         if not bad_steps or ending == "finished":
             save()
     return ending
+
+
+def _next_stretch(trainer: Trainer, batches: Batches) -> list[tuple[Step, Output | None]]:
+    # A row describes the weights of its own step, so no stretch runs past one.
+    first = trainer.step
+    until_row = next_row(first.index, first.total) - first.index
+    outputs = trainer.stretch(batches.views, min(LONGEST_STRETCH[trainer.device.type], until_row))
+    return [(replace(first, index=index), each) for index, each in enumerate(outputs, first.index)]
 
 
 @contextmanager

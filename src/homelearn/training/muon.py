@@ -1,7 +1,8 @@
 """Muon: momentum for weight matrices, with each update's singular values brought near 1.
 
-The Muons of torch and timm always iterate in bfloat16, which a CPU without it in hardware
-does many times slower, and torch's takes no convolutions.
+The Muons of torch and timm level every update anew, which would take a sixth of a small encoder's
+step, and always in bfloat16, which a CPU without it in hardware does many times slower. The
+directions that need lifting change slowly, so here one levelling matrix serves several steps.
 """
 
 from collections.abc import Iterable
@@ -14,6 +15,8 @@ MOMENTUM = 0.9
 # Keller Jordan's quintic, which lifts small singular values as fast as it can.
 QUINTIC = (3.4445, -4.7750, 2.0315)
 ITERATIONS = 3
+REFRESH_EVERY = 8
+_TINY = 1e-30
 
 
 class Muon(torch.optim.Optimizer):
@@ -25,26 +28,60 @@ class Muon(torch.optim.Optimizer):
     def step(self, closure: None = None) -> None:  # type: ignore[override]
         for group in self.param_groups:
             for weight in group["params"]:
-                if weight.grad is None:
-                    continue
-                state = self.state[weight]
-                if not state:
-                    state["momentum"] = torch.zeros_like(weight)
-                momentum = state["momentum"].lerp_(weight.grad, 1 - MOMENTUM)
-                # With inputs last, a channels-last convolution flattens without a copy.
-                ahead = weight.grad.lerp(momentum, MOMENTUM).movedim(1, -1)
-                update = orthogonalise(ahead.flatten(1), self._dtype)
-                scale = max(1.0, update.shape[0] / update.shape[1]) ** 0.5
-                weight.mul_(1 - group["lr"] * group["weight_decay"])
-                weight.add_(update.reshape(ahead.shape).movedim(-1, 1), alpha=-group["lr"] * scale)
+                if weight.grad is not None:
+                    self._move(weight, weight.grad, group["lr"], group["weight_decay"])
+
+    def _move(self, weight: Tensor, gradient: Tensor, rate: float, decay: float) -> None:
+        """`gradient` is overwritten."""
+        state = self.state[weight]
+        if not state:
+            state["momentum"] = torch.zeros_like(weight)
+        age = state["age"] = state.get("age", -1) + 1
+        momentum = state["momentum"].lerp_(gradient, 1 - MOMENTUM)
+        # With inputs last, a channels-last convolution flattens without a copy.
+        ahead = gradient.lerp_(momentum, MOMENTUM).movedim(1, -1)
+        matrix = ahead.flatten(1)
+        rows, columns = matrix.shape
+
+        def levelled() -> Tensor:
+            # Loading a checkpoint casts all state to the weights' type.
+            held, narrow = state["leveller"].to(self._dtype), matrix.to(self._dtype)
+            product: Tensor = narrow @ held if rows > columns else held @ narrow
+            return product.to(weight.dtype)
+
+        # The first gradients say little about those that follow.
+        if age < REFRESH_EVERY or age % REFRESH_EVERY == 0:
+            state["leveller"] = leveller(matrix.T if rows > columns else matrix).to(self._dtype)
+            update = levelled()
+            state["length"] = _length(update) / _length(matrix)
+        else:
+            update = levelled()
+
+        factor = state["length"] / _length(update)
+        scale = max(1.0, rows / columns) ** 0.5
+        weight.mul_(1 - rate * decay)
+        weight.addcmul_(update.view(ahead.shape).movedim(-1, 1), factor, value=-rate * scale)
 
 
-def orthogonalise(matrix: Tensor, dtype: torch.dtype) -> Tensor:
-    tall = matrix.shape[0] > matrix.shape[1]
-    x: Tensor = (matrix / (torch.linalg.vector_norm(matrix) + 1e-12)).to(dtype)
+def leveller(wide: Tensor) -> Tensor:
+    """The symmetric Q for which Q·W/‖W‖ has singular values near 1, by Newton–Schulz steps.
+
+    They are taken on W·Wᵀ, which is the smaller matrix, and too ill-conditioned for bfloat16.
+    """
+    gram = wide @ wide.T
+    gram /= gram.trace() + _TINY
     linear, cubic, quintic = QUINTIC
-    for _ in range(ITERATIONS):
-        gram = x.T @ x if tall else x @ x.T
-        polynomial = torch.addmm(gram, gram, gram, beta=cubic, alpha=quintic)
-        x = torch.addmm(x, *((x, polynomial) if tall else (polynomial, x)), beta=linear)
-    return x
+    product = None
+    for remaining in reversed(range(ITERATIONS)):
+        factor = torch.addmm(gram, gram, gram, beta=cubic, alpha=quintic)
+        factor.diagonal().add_(linear)
+        product = factor if product is None else factor @ product
+        if remaining:
+            gram = factor @ gram @ factor
+    assert product is not None
+    return product
+
+
+def _length(matrix: Tensor) -> Tensor:
+    length: Tensor = torch.linalg.vector_norm(matrix) + _TINY
+    return length

@@ -1,6 +1,8 @@
 """One step of training, and the state that a checkpoint holds."""
 
-from contextlib import nullcontext
+import copy
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 from typing import Any
 
@@ -44,8 +46,8 @@ class Trainer:
         self.device = hardware.device
         self.method = method.to(self.device).train()
         lay_out(method, settings.encoder)
-        self._half = hardware.precision(settings.precision) == "bfloat16"
-        dtype = torch.bfloat16 if self._half else next(method.parameters()).dtype
+        self.half = hardware.precision(settings.precision) == "bfloat16"
+        dtype = torch.bfloat16 if self.half else next(method.parameters()).dtype
         self._optimiser = Optimiser(method, settings, dtype)
         self._statistics = [
             buffer
@@ -53,12 +55,24 @@ class Trainer:
             if getattr(layer, "track_running_stats", False)
             for buffer in layer.buffers(recurse=False)
         ]
-        if self._half and not hardware.is_accelerated:
+        if self.half and not hardware.is_accelerated:
             speed_up_small_maps(method.encoder)
+        self._is_compiled = False
         self._network: nn.Module = method
         if hardware.ranks.count > 1:
             # Buffers need no broadcast: every process computes them from the global batch.
             self._network = DistributedDataParallel(method, broadcast_buffers=False)
+
+    def compile(self) -> None:
+        """The work happens in the next step. On CUDA, replayed graphs spare the kernel launches."""
+        self.method.encoder.compile(
+            dynamic=False, mode="reduce-overhead" if self.device.type == "cuda" else None
+        )
+        self._is_compiled = True
+
+    def uncompiled(self) -> AbstractContextManager[object]:
+        """For other uses of the encoder, each of which would be compiled anew."""
+        return torch.compiler.set_stance("force_eager") if self._is_compiled else nullcontext()
 
     @property
     def is_done(self) -> bool:
@@ -68,9 +82,11 @@ class Trainer:
         """Forward and backward. Afterwards each parameter has the global batch's gradient."""
         step, ranks = self.step, self.step.ranks
         self.method.zero_grad()
+        if self._is_compiled:
+            torch.compiler.cudagraph_mark_step_begin()
         with (
             seeded_torch(step.seed, "layers", step.index, ranks.rank, device=self.device),
-            torch.autocast(self.device.type, torch.bfloat16, enabled=self._half),
+            torch.autocast(self.device.type, torch.bfloat16, enabled=self.half),
             GlobalBatchNorm() if ranks.count > 1 else nullcontext(),
         ):
             output: Output = self._network(views, step)
@@ -80,22 +96,44 @@ class Trainer:
     def advance(self, views: Views) -> Output | None:
         """Take the next step. One that is not finite changes nothing, and gives None."""
         before = [buffer.clone() for buffer in self._statistics]
-        output: Output | None = self.gradients(views)
-        if output is not None and self._is_finite(output.loss):
-            self._optimiser.update(self.step)
-            self.method.after_step(output, self.step)
-        else:
-            output = None
-            for buffer, old in zip(self._statistics, before, strict=True):
-                buffer.copy_(old)
+        output = self.gradients(views)
+        if self._is_finite(output.loss):
+            self._update(output)
+            return output
+        for buffer, old in zip(self._statistics, before, strict=True):
+            buffer.copy_(old)
         self.step = replace(self.step, index=self.step.index + 1)
-        return output
+        return None
 
-    def _is_finite(self, loss: Tensor) -> bool:
+    def stretch(self, views_of: Callable[[Step], Views], count: int) -> list[Output | None]:
+        """What `count` calls of `advance` give, but the host waits for the device only once.
+
+        The steps are taken unchecked. If one was not finite, all are undone and taken singly.
+        """
+        if count > 1:
+            before = copy.deepcopy(self.state_dict())
+            outputs: list[Output | None] = []
+            checks = []
+            for _ in range(count):
+                output = self.gradients(views_of(self.step))
+                checks.append(self._is_finite(output.loss))
+                self._update(output)
+                outputs.append(output)
+            if torch.stack(checks).all():
+                return outputs
+            self.load_state_dict(before)
+        return [self.advance(views_of(self.step)) for _ in range(count)]
+
+    def _update(self, output: Output) -> None:
+        self._optimiser.update(self.step)
+        self.method.after_step(output, self.step)
+        self.step = replace(self.step, index=self.step.index + 1)
+
+    def _is_finite(self, loss: Tensor) -> Tensor:
         # All of these are the same in every process, so all decide alike.
         gradients = [p.grad for p in self.method.parameters() if p.grad is not None]
         statistics = [buffer for buffer in self._statistics if buffer.is_floating_point()]
-        return bool((loss + torch.nn.utils.get_total_norm(gradients + statistics)).isfinite())
+        return (loss.detach() + torch.nn.utils.get_total_norm(gradients + statistics)).isfinite()
 
     def state_dict(self) -> dict[str, Any]:
         return {
