@@ -236,3 +236,15 @@ def test_small_map_convolutions_compute_what_plain_ones_do(size, kernel, stride)
         strict=True,
     )
     assert all((a - b).norm() < 0.01 * b.norm() for a, b in pairs)
+
+
+@pytest.mark.parametrize("layout", [torch.channels_last, torch.contiguous_format])
+def test_pooling_gives_the_mean_and_a_gradient_in_the_layout_of_its_input(layout):
+    pool = torch.nn.AdaptiveAvgPool2d(1)
+    speed_up_small_maps(pool)
+    x = torch.randn(3, 5, 4, 2).contiguous(memory_format=layout).requires_grad_()
+    pooled, upstream = pool(x), torch.randn(3, 5, 1, 1)
+    (gradient,) = torch.autograd.grad(pooled, x, upstream)
+    torch.testing.assert_close(pooled, x.mean((2, 3), keepdim=True))
+    torch.testing.assert_close(gradient, upstream.expand_as(x) / 8)
+    assert gradient.is_contiguous(memory_format=layout)

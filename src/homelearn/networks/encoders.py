@@ -36,7 +36,7 @@ class Architecture:
     fixed_size: bool = False
 
 
-def small_architecture(channels: int, crop_size: int) -> Architecture:
+def small_architecture(channels: int, crop_size: int, whitened: bool) -> Architecture:
     """Strided 3×3 convolutions and one wide layer after pooling: much accuracy for little CPU.
 
     It is declared through timm's generic block builder, so that plain timm can load an export.
@@ -44,6 +44,10 @@ def small_architecture(channels: int, crop_size: int) -> Architecture:
     # One halving after another, until a training view is about 2 cells a side.
     depth = max(2, round(math.log2(crop_size)) - 2)
     layers = [(min(256, 64 * 2**index), 2) for index in range(depth)]
+    if whitened and depth == 3:
+        # Whitened, the plain layout stops gaining before its budget ends, and finer maps do not.
+        # Other sizes have not been measured.
+        layers = [(64, 2), (128, 1), (256, 2)]
     blocks = [
         {
             "block_type": "cn",

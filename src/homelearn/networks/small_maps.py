@@ -1,4 +1,4 @@
-"""Convolutions with tiny outputs, made fast for bfloat16 on a CPU.
+"""Convolutions with tiny outputs, and the pooling after them, made fast for bfloat16 on a CPU.
 
 There, oneDNN's gradient of the weights takes several times as long as one matrix product of the
 unfolded input, and it is the largest cost of the small encoder's step.
@@ -20,6 +20,8 @@ def speed_up_small_maps(network: nn.Module) -> None:
     for layer in network.modules():
         if type(layer) is nn.Conv2d and _is_plain(layer):
             layer.__class__ = _SmallMapConv2d
+        elif type(layer) is nn.AdaptiveAvgPool2d and layer.output_size in (1, (1, 1)):
+            layer.__class__ = _GlobalMean
 
 
 def _is_plain(layer: nn.Conv2d) -> bool:
@@ -28,6 +30,14 @@ def _is_plain(layer: nn.Conv2d) -> bool:
         and (layer.groups, layer.dilation, layer.padding_mode) == (1, (1, 1), "zeros")
         and not isinstance(layer.padding, str)
     )
+
+
+class _GlobalMean(nn.AdaptiveAvgPool2d):
+    def forward(self, input: Tensor) -> Tensor:
+        if input.is_contiguous():
+            return super().forward(input)
+        # torch's own gradient is channels-first, which makes the layer below 8 times as slow.
+        return input.movedim(-3, -1).mean((-3, -2))[..., None, None]
 
 
 class _SmallMapConv2d(nn.Conv2d):

@@ -13,7 +13,7 @@ from homelearn.options import MethodName, MethodOptions, Settings
 
 # The work of a default run: an encoder's forward operations, summed over the images of all steps.
 # On a CPU with bfloat16 it takes 2 cores about 10 minutes.
-WORK = {"cpu": 1.8e13, "mps": 4e14, "cuda": 1e16}
+WORK = {"cpu": 2.8e13, "mps": 4e14, "cuda": 1e16}
 FLOAT32_CPU_SHARE = 0.6
 # What else a step costs, measured in the same unit: the optimiser, and work on each pixel.
 WORK_A_STEP = 5e8

@@ -170,6 +170,6 @@ def _architecture(values: Values, channels: int) -> Architecture:
     if values["encoder"] == OWN:
         return Architecture(OWN, fixed_size=True)
     if values["encoder"] == SMALL:
-        return encoders.small_architecture(channels, values["crop_size"])
+        return encoders.small_architecture(channels, values["crop_size"], values["whiten"])
     pretrained = values.get("pretrained", False)
     return encoders.timm_architecture(values["encoder"], channels, values["image_size"], pretrained)
