@@ -197,6 +197,15 @@ def test_the_leveller_equals_newton_schulz_on_the_matrix_itself():
     torch.testing.assert_close(levelled, x)
 
 
+@pytest.mark.parametrize("rank", [1, 3, 64])
+@pytest.mark.parametrize("size", [1e-8, 1.0, 1e8])
+def test_the_leveller_is_stable_in_bfloat16(rank, size):
+    x = size * (torch.randn(64, rank) * torch.logspace(0, -3, rank)) @ torch.randn(rank, 288)
+    exact, half = (leveller(each).float() @ x / x.norm() for each in (x, x.bfloat16()))
+    assert (exact - half).norm() < 0.25 * exact.norm()
+    assert torch.linalg.matrix_norm(half, 2) < 1.3
+
+
 def test_a_sudden_new_gradient_does_not_lengthen_muons_move():
     gradients = torch.randn(8, 1) * torch.randn(REFRESH_EVERY + 2, 1, 30)
     gradients[-1] = 1000 * torch.randn(8, 30)

@@ -41,21 +41,17 @@ class Muon(torch.optim.Optimizer):
         # With inputs last, a channels-last convolution flattens without a copy.
         ahead = gradient.lerp_(momentum, MOMENTUM).movedim(1, -1)
         matrix = ahead.flatten(1)
-        rows, columns = matrix.shape
-
-        def levelled() -> Tensor:
-            # Loading a checkpoint casts all state to the weights' type.
-            held, narrow = state["leveller"].to(self._dtype), matrix.to(self._dtype)
-            product: Tensor = narrow @ held if rows > columns else held @ narrow
-            return product.to(weight.dtype)
+        narrow, (rows, columns) = matrix.to(self._dtype), matrix.shape
 
         # The first gradients say little about those that follow.
-        if age < REFRESH_EVERY or age % REFRESH_EVERY == 0:
-            state["leveller"] = leveller(matrix.T if rows > columns else matrix).to(self._dtype)
-            update = levelled()
+        refreshes = age < REFRESH_EVERY or age % REFRESH_EVERY == 0
+        if refreshes:
+            state["leveller"] = leveller(narrow.T if rows > columns else narrow)
+        # Loading a checkpoint casts all state to the weights' type.
+        held = state["leveller"].to(self._dtype)
+        update = (narrow @ held if rows > columns else held @ narrow).to(weight.dtype)
+        if refreshes:
             state["length"] = _length(update) / _length(matrix)
-        else:
-            update = levelled()
 
         factor = state["length"] / _length(update)
         scale = max(1.0, rows / columns) ** 0.5
@@ -66,10 +62,11 @@ class Muon(torch.optim.Optimizer):
 def leveller(wide: Tensor) -> Tensor:
     """The symmetric Q for which Q·W/‖W‖ has singular values near 1, by Newton–Schulz steps.
 
-    They are taken on W·Wᵀ, which is the smaller matrix, and too ill-conditioned for bfloat16.
+    They are taken on W·Wᵀ, which is the smaller matrix. In bfloat16 that costs a few percent of
+    the result; each further iteration would multiply the error by about 12.
     """
     gram = wide @ wide.T
-    gram /= gram.trace() + _TINY
+    gram /= gram.diagonal().sum() + _TINY
     linear, cubic, quintic = QUINTIC
     product = None
     for remaining in reversed(range(ITERATIONS)):
