@@ -5,7 +5,6 @@ python benchmarks/losses.py [--device cuda] [--only ratios direct memory estimat
 
 import argparse
 import math
-import os
 import resource
 import statistics
 from collections.abc import Callable
@@ -23,9 +22,6 @@ from homelearn.moments import moment_energy
 from homelearn.moments.energy import block_energy
 from homelearn.moments.inputs import standardise
 
-# Importing lightly would otherwise ask its makers' server for the latest version.
-os.environ["LIGHTLY_DID_VERSION_CHECK"] = "True"
-
 PLOT = Path(__file__).parents[1] / "docs" / "images" / "cost.png"
 # Each size has its number of rounds.
 SIZES = {(512, 1024): 41, (512, 8192): 5, (2048, 8192): 3, (4096, 1024): 3}
@@ -34,7 +30,7 @@ SIZES = {(512, 1024): 41, (512, 8192): 5, (2048, 8192): 3, (4096, 1024): 3}
 def make_loss(name: str) -> torch.nn.Module:
     if name != "lightly":
         return HOMELoss(moments="self-one" if name == "Self-One" else "self-all")
-    from lightly.loss import BarlowTwinsLoss
+    from lightly_loop import BarlowTwinsLoss
 
     return BarlowTwinsLoss()
 
