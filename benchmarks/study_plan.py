@@ -1,0 +1,112 @@
+"""The trials of the study on higher orders, as a function of the results so far."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from statistics import fmean
+from typing import Any
+
+Options = dict[str, Any]
+Results = dict[str, dict[str, Any]]
+"""By the trial's key."""
+
+SEEDS = (0, 1, 2)
+ORDER_2, ORDER_3, BARLOW = "HOME, order 2", "HOME, orders 2 and 3", "Barlow Twins"
+# These three differ only in the moments that they constrain.
+CONTROLLED = (ORDER_3, ORDER_2, BARLOW)
+
+
+def _grid(method: str, option: str, values: list, **fixed: Any) -> list[Options]:
+    return [{"method": method, **fixed, option: value} for value in values]
+
+
+# Each method gets four values of the option that sets how hard it resists collapse.
+GRIDS = {
+    BARLOW: _grid("barlow-twins", "redundancy", [0.02, 0.04, 0.08, 0.16]),
+    "VICReg": _grid("vicreg", "vicreg_weights", [[25, 25, weight] for weight in (2, 4, 8, 16)]),
+    "SimCLR": _grid("simclr", "temperature", [0.1, 0.15, 0.2, 0.3]),
+    "PM": _grid("pm", "predictability", [0.25, 0.5, 1, 2]),
+    ORDER_2: _grid("home", "weight", [[5], [10], [20], [40]], orders=[2]),
+    ORDER_3: _grid("home", "weight", [[10, 2], [20, 2], [20, 5], [40, 2]], orders=[2, 3]),
+}
+UNTUNED = ("w-mse", "dcl", "moco", "nnclr", "simsiam", "byol", "swav", "dino")
+
+
+@dataclass(frozen=True)
+class Trial:
+    part: str
+    name: str
+    options: Options = field(default_factory=dict)
+    seed: int = 0
+    data: str = "cifar10"
+    length: int = 1
+    """In standard runs."""
+
+    @property
+    def key(self) -> str:
+        return f"{self.part}: {self.name}, seed {self.seed}"
+
+    @property
+    def is_scored_on_test(self) -> bool:
+        """Whatever could inform a choice is scored on validation images."""
+        return self.part in ("test", "fashion", "untuned")
+
+
+def trials(results: Results) -> Iterator[Trial]:
+    """All that can be planned by now, with those first that a study cut short needs most."""
+    yield from _tuned_and_tested(results, CONTROLLED)
+    # The claim about the default is against Barlow Twins, wherever the two are placed.
+    yield from _seeds(results, "fashion", (ORDER_3, BARLOW))
+    yield from _tuned_and_tested(results, [name for name in GRIDS if name not in CONTROLLED])
+    means = {name: _mean_linear(results, _seeds(results, "test", [name])) for name in GRIDS}
+    if None not in means.values():
+        best_three = sorted(GRIDS, key=means.get, reverse=True)[:3]
+        yield from _seeds(results, "fashion", [n for n in best_three if n not in (ORDER_3, BARLOW)])
+    for method in UNTUNED:
+        yield Trial("untuned", method, {"method": method})
+    if (second := best_options(results, ORDER_2)) and (third := best_options(results, ORDER_3)):
+        yield from _conditions(second, third)
+
+
+def best_options(results: Results, name: str) -> Options | None:
+    """The method's winner on validation images, once all four have run."""
+    scores = [_mean_linear(results, [trial]) for trial in _tuning(name)]
+    return None if None in scores else GRIDS[name][scores.index(max(scores))]
+
+
+def _tuning(name: str) -> list[Trial]:
+    return [Trial("tuning", f"{name}, setting {n}", each) for n, each in enumerate(GRIDS[name], 1)]
+
+
+def _tuned_and_tested(results: Results, names: Sequence[str]) -> list[Trial]:
+    return [trial for name in names for trial in _tuning(name)] + _seeds(results, "test", names)
+
+
+def _seeds(results: Results, part: str, names: Sequence[str]) -> list[Trial]:
+    data = "fashion" if part == "fashion" else "cifar10"
+    tuned = {name: options for name in names if (options := best_options(results, name))}
+    return [Trial(part, name, tuned[name], seed, data) for seed in SEEDS for name in tuned]
+
+
+def _mean_linear(results: Results, own: Sequence[Trial]) -> float | None:
+    if not own or any(trial.key not in results for trial in own):
+        return None
+    # A run that diverged has no score.
+    return fmean(results[trial.key].get("linear_top1", 0.0) for trial in own)
+
+
+def _conditions(second: Options, third: Options) -> Iterator[Trial]:
+    """Where higher orders might win, each beside order 2 in the same condition."""
+    for name, options in ((ORDER_2, second), (ORDER_3, third)):
+        yield Trial("conditions", f"Five times as long: {name}", options, length=5)
+        for title, change in {
+            "A quarter of the batch": {"batch_size": 64},
+            "Twice the batch": {"batch_size": 512},
+            "A quarter of the width": {"head": [256, 64]},
+            "Twice the width": {"head": [256, 512]},
+            "Bounded features": {"variant": "tanh"},
+            "With predictability": {"variant": "predictability"},
+        }.items():
+            yield Trial("conditions", f"{title}: {name}", options | change)
+    fourth = {"orders": [2, 3, 4], "weight": [*third["weight"], 1]}
+    yield Trial("conditions", "HOME, orders 2, 3 and 4", third | fourth)
+    yield Trial("conditions", "HOME, all orders", {"method": "home", "orders": "all"})
