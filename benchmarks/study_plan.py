@@ -13,6 +13,7 @@ SEEDS = (0, 1, 2)
 ORDER_2, ORDER_3, BARLOW = "HOME, order 2", "HOME, orders 2 and 3", "Barlow Twins"
 # These three differ only in the moments that they constrain.
 CONTROLLED = (ORDER_3, ORDER_2, BARLOW)
+MATCHED = "HOME, order 2, weight matched"
 
 
 def _grid(method: str, option: str, values: list, **fixed: Any) -> list[Options]:
@@ -54,6 +55,10 @@ class Trial:
 def trials(results: Results) -> Iterator[Trial]:
     """All that can be planned by now, with those first that a study cut short needs most."""
     yield from _tuned_and_tested(results, CONTROLLED)
+    if third := best_options(results, ORDER_3):
+        # The two winners may weigh order 2 differently, which would hide what order 3 does.
+        matched = third | {"orders": [2], "weight": third["weight"][:1]}
+        yield from (Trial("test", MATCHED, matched, seed) for seed in SEEDS)
     # The claim about the default is against Barlow Twins, wherever the two are placed.
     yield from _seeds(results, "fashion", (ORDER_3, BARLOW))
     yield from _tuned_and_tested(results, [name for name in GRIDS if name not in CONTROLLED])
@@ -63,7 +68,7 @@ def trials(results: Results) -> Iterator[Trial]:
         yield from _seeds(results, "fashion", [n for n in best_three if n not in (ORDER_3, BARLOW)])
     for method in UNTUNED:
         yield Trial("untuned", method, {"method": method})
-    if (second := best_options(results, ORDER_2)) and (third := best_options(results, ORDER_3)):
+    if third and (second := best_options(results, ORDER_2)):
         yield from _conditions(second, third)
 
 

@@ -9,7 +9,7 @@ from dataclasses import replace
 import pytest
 from images import write_classes
 from study import conduct, read_results
-from study_plan import GRIDS, ORDER_2, ORDER_3, Trial, trials
+from study_plan import GRIDS, MATCHED, ORDER_2, ORDER_3, Trial, trials
 from study_tables import PAGE, PUBLISHED, page, tables
 from study_trial import Study, attempt, images_of
 
@@ -29,7 +29,7 @@ def test_every_method_is_tuned_alike_and_never_on_the_test_split():
     plan = whole_plan(lambda trial: {"linear_top1": 70 + ("setting 2" in trial.name)})
     assert Counter(trial.part for trial in plan if trial.part != "fashion") == {
         "tuning": 24,
-        "test": 18,
+        "test": 21,
         "untuned": 8,
         "conditions": 16,
     }
@@ -37,7 +37,9 @@ def test_every_method_is_tuned_alike_and_never_on_the_test_split():
     for trial in plan:
         with_recipe(checked({k: v for k, v in trial.options.items() if k != "variant"}))
         assert trial.is_scored_on_test == (trial.part not in ("tuning", "conditions"))
-        if trial.part in ("test", "fashion"):
+        if trial.name == MATCHED:
+            assert trial.options == {"method": "home", "orders": [2], "weight": [20]}
+        elif trial.part in ("test", "fashion"):
             assert trial.options == GRIDS[trial.name][1]
 
 
