@@ -83,7 +83,7 @@ def _leads(results: Results) -> Iterator[list[str]]:
         ours = rivals.pop(ORDER_3, [])
         for name, theirs in rivals.items() if ours else ():
             leads = ([a[m] - b[m] for a, b in zip(ours, theirs, strict=True)] for m in MEASURES)
-            yield [data, name, *(summary(each, "+.1f") for each in leads)]
+            yield [data, name, *(summary(each, "+z.1f") for each in leads)]
 
 
 def _score_row(name: str, seeds: list[dict]) -> list[object]:
