@@ -61,9 +61,9 @@ class Variant(Loss):
 
 @cache
 def images_of(path: Path, on_test: bool) -> Labelled:
-    whole = Labelled.read(path)
     if on_test:
-        return whole
+        return Labelled.read(path)
+    whole = images_of(path, True)
     images, labels = whole.training_images, whole.labels[~whole.is_test]
     order = torch.randperm(len(images), generator=torch.Generator().manual_seed(0))
     return Labelled(images, labels, order < VALIDATION_SHARE * len(images))

@@ -29,6 +29,7 @@ from homelearn.training.hardware import Hardware
 # Crops are enlarged from the stored image, which is kept this much larger than the encoder's input.
 STORED_MARGIN = 1.25
 WHITENING_IMAGES = 1024
+FIXED_BY_PARENT = ("encoder", "pretrained", "whiten")
 
 
 def start_run(
@@ -38,8 +39,7 @@ def start_run(
     chosen = with_recipe(given)
     parent = _parent(chosen)
     if parent:
-        chosen |= {"encoder": parent.settings.encoder, "pretrained": parent.settings.pretrained}
-        inherited = ("image_size", "normalise_each", "whiten")
+        inherited = (*FIXED_BY_PARENT, "image_size", "normalise_each")
         chosen = {name: getattr(parent.settings, name) for name in inherited} | chosen
     device = "cpu" if chosen.get("recipe") == "quick" else hardware.device.type
     stamp = source.stamp()
@@ -141,7 +141,7 @@ def _parent(chosen: Values) -> Manifest | None:
     parent = Run(chosen["init"]).manifest()
     if not parent.finished:
         raise HomelearnError(f"--init needs a finished run. Continue {chosen['init']} first.")
-    fixed = ["encoder", "pretrained", "whiten", *(["image_size"] * parent.architecture.fixed_size)]
+    fixed = [*FIXED_BY_PARENT, *(["image_size"] * parent.architecture.fixed_size)]
     for name in fixed:
         theirs = getattr(parent.settings, name)
         if chosen.get(name, theirs) != theirs:

@@ -31,9 +31,12 @@ Row = dict[str, Any]
 
 
 class Record:
-    def __init__(self, run: Run, manifest: Manifest, trainer: Trainer, rows: list[Row]) -> None:
-        self._run, self._manifest, self._trainer, self._rows = run, manifest, trainer, rows
-        self._cache, self._sample = PixelCache(run.cache_folder), Sample.read(run)
+    def __init__(
+        self, run: Run, manifest: Manifest, trainer: Trainer, cache: PixelCache, rows: list[Row]
+    ) -> None:
+        self._run, self._manifest, self._trainer, self._cache = run, manifest, trainer, cache
+        self._rows = rows
+        self._sample = Sample.read(run)
         self._task = self._sample.task()
         self._encoder = Encoder(trainer.method.encoder, manifest.preprocessing, manifest.features)
 

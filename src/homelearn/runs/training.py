@@ -171,7 +171,8 @@ def _take_steps(
         if hardware.ranks.is_first:
             if checkpoint:
                 say(f"Continuing from step {trainer.step.index}.")
-            record = Record(run, manifest, trainer, checkpoint["metrics"] if checkpoint else [])
+            rows = checkpoint["metrics"] if checkpoint else []
+            record = Record(run, manifest, trainer, batches.cache, rows)
             stack.enter_context(record.opened(sitting.tensorboard))
         return run_steps(trainer, batches, record, deadline, seconds(sitting.checkpoint_every))
 

@@ -51,7 +51,7 @@ class Batches:
         half: bool = False,
     ) -> None:
         """With `half`, the network computes in bfloat16."""
-        self._cache, self._preprocessing = cache, preprocessing
+        self.cache, self._preprocessing = cache, preprocessing
         self._settings, self._device = settings, device
         self._large, self._small = plan_views(settings, fixed_size)
         # bfloat16 rounds bytes no more coarsely than an image library does after each operation.
@@ -63,7 +63,7 @@ class Batches:
         self._ahead: tuple[int, Future[Tensor]] | None = None
 
     def __len__(self) -> int:
-        return len(self._cache)
+        return len(self.cache)
 
     def views(self, step: Step) -> Views:
         images = self._images(step)
@@ -85,22 +85,22 @@ class Batches:
             partial(step.generator, "view"),
             batch_size=step.batch_size,
             rows=step.ranks.rows(step.batch_size),
-            bounded=self._cache.layout.as_bytes,
+            bounded=self.cache.layout.as_bytes,
         )
 
     def rows(self, step: Step, index: int) -> list[int]:
         """This process's images in step `index`. What an epoch leaves over changes each time."""
         epoch, position = divmod(index, step.per_epoch)
         if self._order is None or self._order[0] != epoch:
-            self._order = epoch, generator(step.seed, "order", epoch).permutation(len(self._cache))
+            self._order = epoch, generator(step.seed, "order", epoch).permutation(len(self.cache))
         batch = self._order[1][position * step.batch_size :][: step.batch_size]
         rows: list[int] = batch[step.ranks.rows(step.batch_size)].tolist()
         return rows
 
     @cached_property
     def _resident(self) -> Tensor | None:
-        stays = stays_on_device(self._cache, self._device)
-        return self._cache.whole(self._device) if stays else None
+        stays = stays_on_device(self.cache, self._device)
+        return self.cache.whole(self._device) if stays else None
 
     def _images(self, step: Step) -> Tensor:
         if self._resident is not None:
@@ -108,11 +108,11 @@ class Batches:
             return as_float(self._resident.index_select(0, rows), self._dtype)
         if self._device.type == "cpu":
             # A reader thread would only take a core from the step.
-            return self._cache.take(self.rows(step, step.index), self._device, self._dtype)
+            return self.cache.take(self.rows(step, step.index), self._device, self._dtype)
 
         def start(index: int) -> tuple[int, Future[Tensor]]:
             return index, self._reader.submit(
-                self._cache.take, self.rows(step, index), self._device, self._dtype
+                self.cache.take, self.rows(step, index), self._device, self._dtype
             )
 
         ready = self._ahead if self._ahead and self._ahead[0] == step.index else start(step.index)
