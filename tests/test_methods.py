@@ -14,7 +14,6 @@ from homelearn.methods.catalogue import METHODS
 from homelearn.methods.parts import Queue
 from homelearn.methods.predictability import Adversary
 from homelearn.moments.inputs import standardise
-from homelearn.networks.small_maps import speed_up_small_maps
 from homelearn.options import MethodName, OptimiserOptions
 from homelearn.training.muon import REFRESH_EVERY, Muon, leveller
 from homelearn.training.optimiser import rate_at
@@ -226,34 +225,3 @@ def test_the_rate_warms_up_then_follows_a_cosine():
     assert rates == pytest.approx([0.1, 1, 1, 0.6, 0.2], abs=1e-3)
     assert rate_at(Step(99, 100, 10, 8), options, fixed=True) == 1
     assert rate_at(Step(0, 1, 1, 8), replace(options, warmup=1.0)) == 1
-
-
-@pytest.mark.parametrize(
-    ("size", "kernel", "stride"), [(16, 3, 2), (7, 3, 1), (1, 1, 1), (4, 1, 2)]
-)
-def test_small_map_convolutions_compute_what_plain_ones_do(size, kernel, stride):
-    plain = torch.nn.Conv2d(5, 6, kernel, stride, kernel // 2, bias=False)
-    fast, x = copy.deepcopy(plain), torch.randn(70, 5, size, size, requires_grad=True)
-    speed_up_small_maps(fast)
-    assert type(fast) is not type(plain)
-    with torch.autocast("cpu", torch.bfloat16):
-        ours = fast(x).float()
-    theirs = plain(x)
-    pairs = zip(
-        (ours, *torch.autograd.grad(ours.square().sum(), [x, fast.weight])),
-        (theirs, *torch.autograd.grad(theirs.square().sum(), [x, plain.weight])),
-        strict=True,
-    )
-    assert all((a - b).norm() < 0.01 * b.norm() for a, b in pairs)
-
-
-@pytest.mark.parametrize("layout", [torch.channels_last, torch.contiguous_format])
-def test_pooling_gives_the_mean_and_a_gradient_in_the_layout_of_its_input(layout):
-    pool = torch.nn.AdaptiveAvgPool2d(1)
-    speed_up_small_maps(pool)
-    x = torch.randn(3, 5, 4, 2).contiguous(memory_format=layout).requires_grad_()
-    pooled, upstream = pool(x), torch.randn(3, 5, 1, 1)
-    (gradient,) = torch.autograd.grad(pooled, x, upstream)
-    torch.testing.assert_close(pooled, x.mean((2, 3), keepdim=True))
-    torch.testing.assert_close(gradient, upstream.expand_as(x) / 8)
-    assert gradient.is_contiguous(memory_format=layout)

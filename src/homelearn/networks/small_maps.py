@@ -1,7 +1,7 @@
-"""Convolutions with tiny outputs, and the pooling after them, made fast for bfloat16 on a CPU.
+"""Convolutions with tiny outputs, and the pooling after them, made fast on a CPU.
 
-There, oneDNN's gradient of the weights takes several times as long as one matrix product of the
-unfolded input, and it is the largest cost of the small encoder's step.
+In bfloat16, oneDNN's gradient of the weights takes several times as long as one matrix product
+of the unfolded input, and it is the largest cost of the small encoder's step.
 """
 
 from typing import Any
@@ -10,9 +10,13 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from homelearn.networks.float32_convolutions import WINOGRAD_SIDE, by_kernel_rows, by_winograd
+
 MOST_OUTPUT_CELLS = 64
 # The unfolded input is large, so it is made a piece at a time.
 ROWS_AT_ONCE = 8192
+# In float32, oneDNN is as fast on fewer images or channels, and on larger maps.
+FEWEST_IMAGES, FEWEST_CHANNELS = 64, 64
 
 
 def speed_up_small_maps(network: nn.Module) -> None:
@@ -43,14 +47,29 @@ class _GlobalMean(nn.AdaptiveAvgPool2d):
 class _SmallMapConv2d(nn.Conv2d):
     def forward(self, input: Tensor) -> Tensor:
         cells = input.shape[-2] * input.shape[-1] / (self.stride[0] * self.stride[1])
-        if cells > MOST_OUTPUT_CELLS or not (input.is_cpu and torch.is_autocast_enabled("cpu")):
+        if cells > MOST_OUTPUT_CELLS or not input.is_cpu:
             return super().forward(input)
         if input.shape[2:] == self.kernel_size == (1, 1) and self.padding == (0, 0):
             return F.linear(input.flatten(1), self.weight.flatten(1))[:, :, None, None]
+        if not torch.is_autocast_enabled("cpu"):
+            return self._in_full_precision(input)
         result: Tensor = _Convolve.apply(
             input.bfloat16(), self.weight.bfloat16(), self.stride, self.padding
         )
         return result
+
+    def _in_full_precision(self, x: Tensor) -> Tensor:
+        if (
+            (self.kernel_size, self.padding, x.dtype) != ((3, 3), (1, 1), torch.float32)
+            or x.shape[2] * x.shape[3] > WINOGRAD_SIDE**2
+            or len(x) < FEWEST_IMAGES
+            or self.in_channels < FEWEST_CHANNELS
+            or torch.compiler.is_compiling()
+        ):
+            return super().forward(x)
+        if self.stride == (1, 1) and x.shape[2:] == (WINOGRAD_SIDE, WINOGRAD_SIDE):
+            return by_winograd(x, self.weight)
+        return by_kernel_rows(x, self.weight, (self.stride[0], self.stride[1]))
 
 
 class _Convolve(torch.autograd.Function):

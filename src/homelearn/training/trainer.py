@@ -13,7 +13,7 @@ from torch.nn.parallel import DistributedDataParallel
 from homelearn.core.method import Method, Output, Step, Views
 from homelearn.core.seeds import seeded_torch
 from homelearn.errors import HomelearnError
-from homelearn.networks.encoders import lay_out
+from homelearn.networks.encoders import SMALL, lay_out
 from homelearn.networks.global_norm import GlobalBatchNorm
 from homelearn.networks.small_maps import speed_up_small_maps
 from homelearn.options import Settings
@@ -55,7 +55,7 @@ class Trainer:
             if getattr(layer, "track_running_stats", False)
             for buffer in layer.buffers(recurse=False)
         ]
-        if self.half and not hardware.is_accelerated:
+        if not hardware.is_accelerated and (self.half or settings.encoder == SMALL):
             speed_up_small_maps(method.encoder)
         self._is_compiled = False
         self._network: nn.Module = method

@@ -1,0 +1,53 @@
+"""The layers made fast for a CPU compute what torch's own do."""
+
+import copy
+
+import pytest
+import torch
+
+from homelearn.networks.small_maps import FEWEST_CHANNELS, FEWEST_IMAGES, speed_up_small_maps
+
+
+def largest_error(plain, x, half=False):
+    """Of the result and of each gradient, relative to its length."""
+    fast, outcomes = copy.deepcopy(plain), []
+    speed_up_small_maps(fast)
+    assert type(fast) is not type(plain)
+    for layer in (fast, plain):
+        with torch.autocast("cpu", torch.bfloat16, enabled=half and layer is fast):
+            y = layer(x).float()
+        inputs = [each for each in (x, layer.weight) if each.requires_grad]
+        outcomes.append([y, *torch.autograd.grad(y.square().sum(), inputs)])
+    assert outcomes[0][0].shape == outcomes[1][0].shape
+    return max(((a - b).norm() / b.norm()).item() for a, b in zip(*outcomes, strict=True))
+
+
+@pytest.mark.parametrize(
+    ("size", "kernel", "stride"), [(16, 3, 2), (7, 3, 1), (1, 1, 1), (4, 1, 2)]
+)
+def test_convolutions_in_bfloat16(size, kernel, stride):
+    plain = torch.nn.Conv2d(5, 6, kernel, stride, kernel // 2, bias=False)
+    assert largest_error(plain, torch.randn(70, 5, size, size, requires_grad=True), True) < 0.01
+
+
+@pytest.mark.parametrize("layout", [torch.channels_last, torch.contiguous_format])
+@pytest.mark.parametrize("stride", [1, 2, (2, 1)])
+@pytest.mark.parametrize("sides", [(8, 8), (7, 4), (2, 3), (1, 1)])
+@pytest.mark.parametrize("is_first_trained_layer", [False, True])
+def test_convolutions_in_float32(sides, stride, layout, is_first_trained_layer, monkeypatch):
+    plain = torch.nn.Conv2d(FEWEST_CHANNELS, 6, 3, stride, 1, bias=False).to(memory_format=layout)
+    x = torch.randn(FEWEST_IMAGES, FEWEST_CHANNELS, *sides).contiguous(memory_format=layout)
+    monkeypatch.setattr("homelearn.networks.small_maps._SmallMapConv2d._conv_forward", None)
+    assert largest_error(plain, x.requires_grad_(not is_first_trained_layer)) < 2e-5
+
+
+@pytest.mark.parametrize("layout", [torch.channels_last, torch.contiguous_format])
+def test_pooling_gives_the_mean_and_a_gradient_in_the_layout_of_its_input(layout):
+    pool = torch.nn.AdaptiveAvgPool2d(1)
+    speed_up_small_maps(pool)
+    x = torch.randn(3, 5, 4, 2).contiguous(memory_format=layout).requires_grad_()
+    pooled, upstream = pool(x), torch.randn(3, 5, 1, 1)
+    (gradient,) = torch.autograd.grad(pooled, x, upstream)
+    torch.testing.assert_close(pooled, x.mean((2, 3), keepdim=True))
+    torch.testing.assert_close(gradient, upstream.expand_as(x) / 8)
+    assert gradient.is_contiguous(memory_format=layout)
