@@ -5,6 +5,8 @@ from dataclasses import dataclass, field
 from statistics import fmean
 from typing import Any
 
+from homelearn.losses import HOMELoss
+
 Options = dict[str, Any]
 Results = dict[str, dict[str, Any]]
 """By the trial's key."""
@@ -30,6 +32,14 @@ GRIDS = {
     ORDER_3: _grid("home", "weight", [[10, 2], [20, 2], [20, 5], [40, 2]], orders=[2, 3]),
 }
 UNTUNED = ("w-mse", "dcl", "moco", "nnclr", "simsiam", "byol", "swav", "dino")
+LONG, SMALL_BATCH = "Five times as long", "A quarter of the batch"
+BATCH_SIZE = 256
+SIZES = {
+    SMALL_BATCH: {"batch_size": BATCH_SIZE // 4},
+    "Twice the batch": {"batch_size": BATCH_SIZE * 2},
+    "A quarter of the width": {"head": [256, 64]},
+    "Twice the width": {"head": [256, 512]},
+}
 
 
 @dataclass(frozen=True)
@@ -51,25 +61,29 @@ class Trial:
         """Whatever could inform a choice is scored on validation images."""
         return self.part in ("test", "fashion", "untuned")
 
+    @property
+    def is_audited(self) -> bool:
+        return self.part == "test" or self.length > 1
+
 
 def trials(results: Results) -> Iterator[Trial]:
     """All that can be planned by now, with those first that a study cut short needs most."""
     yield from _tuned_and_tested(results, CONTROLLED)
-    if third := best_options(results, ORDER_3):
-        # The two winners may weigh order 2 differently, which would hide what order 3 does.
-        matched = third | {"orders": [2], "weight": third["weight"][:1]}
-        yield from (Trial("test", MATCHED, matched, seed) for seed in SEEDS)
     # The claim about the default is against Barlow Twins, wherever the two are placed.
     yield from _seeds(results, "fashion", (ORDER_3, BARLOW))
-    yield from _tuned_and_tested(results, [name for name in GRIDS if name not in CONTROLLED])
+    if winner := best_options(results, ORDER_3):
+        yield from (Trial("test", MATCHED, without_order_3(winner), seed) for seed in SEEDS)
+        yield from _conditions(winner)
+    for name in GRIDS:
+        if name not in CONTROLLED:
+            yield from _tuned_and_tested(results, [name])
     means = {name: _mean_linear(results, _seeds(results, "test", [name])) for name in GRIDS}
     if None not in means.values():
         best_three = sorted(GRIDS, key=means.get, reverse=True)[:3]
         yield from _seeds(results, "fashion", [n for n in best_three if n not in (ORDER_3, BARLOW)])
     for method in UNTUNED:
         yield Trial("untuned", method, {"method": method})
-    if third and (second := best_options(results, ORDER_2)):
-        yield from _conditions(second, third)
+    yield from (_at_size(title, ORDER_2) for title in SIZES if title != SMALL_BATCH)
 
 
 def best_options(results: Results, name: str) -> Options | None:
@@ -99,19 +113,30 @@ def _mean_linear(results: Results, own: Sequence[Trial]) -> float | None:
     return fmean(results[trial.key].get("linear_top1", 0.0) for trial in own)
 
 
-def _conditions(second: Options, third: Options) -> Iterator[Trial]:
-    """Where higher orders might win, each beside order 2 in the same condition."""
-    for name, options in ((ORDER_2, second), (ORDER_3, third)):
-        yield Trial("conditions", f"Five times as long: {name}", options, length=5)
-        for title, change in {
-            "A quarter of the batch": {"batch_size": 64},
-            "Twice the batch": {"batch_size": 512},
-            "A quarter of the width": {"head": [256, 64]},
-            "Twice the width": {"head": [256, 512]},
-            "Bounded features": {"variant": "tanh"},
-            "With predictability": {"variant": "predictability"},
-        }.items():
-            yield Trial("conditions", f"{title}: {name}", options | change)
-    fourth = {"orders": [2, 3, 4], "weight": [*third["weight"], 1]}
-    yield Trial("conditions", "HOME, orders 2, 3 and 4", third | fourth)
-    yield Trial("conditions", "HOME, all orders", {"method": "home", "orders": "all"})
+def without_order_3(options: Options) -> Options:
+    """Order 2's own winner may have another weight, which would hide what order 3 does."""
+    return options | {"orders": [2], "weight": options["weight"][:1]}
+
+
+def _conditions(winner: Options) -> Iterator[Trial]:
+    """Where higher orders might win."""
+    for name, options in ((ORDER_3, winner), (ORDER_2, without_order_3(winner))):
+        yield Trial("conditions", f"{LONG}: {name}", options, length=5)
+    yield from (_at_size(title, ORDER_3) for title in SIZES)
+    yield _at_size(SMALL_BATCH, ORDER_2)
+    for title, change in {
+        "With order 4": {"orders": [2, 3, 4], "weight": [*winner["weight"], 1]},
+        "Bounded features": {"variant": "tanh"},
+        "With predictability": {"variant": "predictability"},
+    }.items():
+        yield Trial("conditions", title, winner | change)
+    yield Trial("conditions", "All orders", {"method": "home", "orders": "all"})
+
+
+def _at_size(title: str, name: str) -> Trial:
+    """The default weights, as they stand at that batch size."""
+    weights = HOMELoss().weights_at(SIZES[title].get("batch_size", BATCH_SIZE))
+    default = {"method": "home", "orders": [*weights]}
+    default |= {"weight": [round(weight, 2) for weight in weights.values()]} | SIZES[title]
+    options = default if name == ORDER_3 else without_order_3(default)
+    return Trial("conditions", f"{title}: {name}", options)

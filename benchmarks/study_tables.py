@@ -11,7 +11,7 @@ from pathlib import Path
 from statistics import fmean, stdev
 
 from study import RESULTS, read_results
-from study_plan import ORDER_3, SEEDS, Results, trials
+from study_plan import ORDER_2, ORDER_3, SEEDS, Results, best_options, trials, without_order_3
 
 from homelearn.report.comparison import plot_comparison
 
@@ -61,15 +61,19 @@ def tables(results: Results) -> Iterator[str]:
     header = ["Data", "Rival", *MEASURES.values()]
     yield from table(f"The lead of {ORDER_3}, seed by seed", header, _leads(results))
     for part, title in TITLES.items():
-        rows = [_score_row(*group) for group in by_name(results, part).items()]
+        groups = by_name(results, part)
+        if part == "conditions" and groups:
+            groups = _references(results) | groups
+        rows = [_score_row(*group) for group in groups.items()]
         yield from table(title, ["Method", "Options", "Seeds", *MEASURES.values()], rows)
+    long_runs = {n: own for n, own in by_name(results, "conditions").items() if "audit" in own[0]}
     columns = [(layer, k) for layer in ("projector", "encoder") for k in ("2", "3", "3, whitened")]
     yield from table(
-        "Energy on test images, as a multiple of that of independent features",
+        "Energy on held-out images, as a multiple of that of independent features",
         ["Method", *(f"{layer.capitalize()}, order {order}" for layer, order in columns)],
         (
             [name, *(summary([s["audit"][a][b] for s in seeds], ".2f") for a, b in columns)]
-            for name, seeds in with_all_seeds(results, "test").items()
+            for name, seeds in (with_all_seeds(results, "test") | long_runs).items()
         ),
     )
     waiting = Counter(trial.part for trial in trials(results) if trial.key not in results)
@@ -84,6 +88,17 @@ def _leads(results: Results) -> Iterator[list[str]]:
         for name, theirs in rivals.items() if ours else ():
             leads = ([a[m] - b[m] for a, b in zip(ours, theirs, strict=True)] for m in MEASURES)
             yield [data, name, *(summary(each, "+z.1f") for each in leads)]
+
+
+def _references(results: Results) -> dict[str, list[dict]]:
+    """The tuning runs that each condition departs from."""
+    winner = best_options(results, ORDER_3)
+    return {
+        f"Unchanged: {name}": seeds
+        for name, options in ((ORDER_2, without_order_3(winner)), (ORDER_3, winner))
+        for seeds in by_name(results, "tuning").values()
+        if seeds[0]["options"] == options
+    }
 
 
 def _score_row(name: str, seeds: list[dict]) -> list[object]:
@@ -106,5 +121,4 @@ if __name__ == "__main__":
     else:
         results = read_results(PUBLISHED)
         PAGE.write_text(page(results), encoding="utf-8")
-        measures = MEASURES | {"seconds": "Seconds on one core"}
-        plot_comparison(PAGE.parent / PLOT, with_all_seeds(results, "test"), measures)
+        plot_comparison(PAGE.parent / PLOT, with_all_seeds(results, "test"), MEASURES)

@@ -24,7 +24,7 @@ from homelearn.moments.inputs import standardise
 from homelearn.networks.heads import mlp
 from homelearn.options import MethodOptions
 from homelearn.runs.folder import Run
-from homelearn.training.hardware import choose_device
+from homelearn.training.hardware import choose_device, reusing_memory
 
 VALIDATION_SHARE = 0.1
 PREDICTABILITY_WEIGHT = 0.25
@@ -86,7 +86,8 @@ def attempt(study: Study, trial: Trial) -> dict[str, Any] | None:
     else:
         if not run.is_finished:
             return None
-        result |= _measure(run, data, study.shared["device"], audited=trial.part == "test")
+        with reusing_memory(torch.device("cpu")):
+            result |= _measure(run, data, study.shared["device"], trial.is_audited)
     shutil.rmtree(out)
     return result
 
@@ -101,14 +102,18 @@ def _train(study: Study, trial: Trial, data: Labelled, out: Path) -> Run:
         method.loss = Variant(method.loss, kind) if kind else method.loss
         return method
 
-    with patch.dict(METHODS, home=replace(METHODS["home"], build=build)):
+    with (
+        patch.dict(METHODS, home=replace(METHODS["home"], build=build)),
+        # It would be deleted unread, with the run.
+        patch("homelearn.runs.training.write_report"),
+    ):
         return homelearn.train(data.training_images, out, seed=trial.seed, **options)
 
 
 def _measure(run: Run, data: Labelled, device: str, audited: bool) -> dict[str, Any]:
     features = data.features(homelearn.load(run, device=device))
     result = data.scores(features) | {"seconds": run.metrics()[-1]["seconds"]}
-    result["hardware"] = hardware(choose_device(device))
+    result |= {"hardware": hardware(choose_device(device)), "precision": run.settings.precision}
     if audited:
         # The loss acts on the projector's output, and users keep the encoder's.
         projector = mlp(features.shape[1], run.settings.head).eval().requires_grad_(False)

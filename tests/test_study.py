@@ -9,10 +9,22 @@ from dataclasses import replace
 import pytest
 from images import write_classes
 from study import conduct, read_results
-from study_plan import GRIDS, MATCHED, ORDER_2, ORDER_3, Trial, trials
+from study_plan import (
+    GRIDS,
+    LONG,
+    MATCHED,
+    ORDER_2,
+    ORDER_3,
+    SIZES,
+    SMALL_BATCH,
+    Trial,
+    best_options,
+    trials,
+)
 from study_tables import PAGE, PUBLISHED, page, tables
 from study_trial import Study, attempt, images_of
 
+from homelearn.losses import HOMELoss
 from homelearn.option_values import checked
 from homelearn.runs.defaults import with_recipe
 
@@ -31,7 +43,7 @@ def test_every_method_is_tuned_alike_and_never_on_the_test_split():
         "tuning": 24,
         "test": 21,
         "untuned": 8,
-        "conditions": 16,
+        "conditions": 14,
     }
     assert len({trial.key for trial in plan}) == len(plan)
     for trial in plan:
@@ -94,6 +106,21 @@ def test_the_study_keeps_its_results_and_adds_only_what_is_missing(study, tmp_pa
     assert conduct(study, file, workers=1)
     first, second = read_results(file).values()
     assert (first, second["name"]) == (earlier, "simclr")
+
+
+def test_the_default_weights_are_those_that_won_the_tuning():
+    winner = best_options(read_results(PUBLISHED), ORDER_3)
+    assert HOMELoss().weights == dict(zip(winner["orders"], winner["weight"], strict=True))
+
+
+def test_each_control_differs_from_its_run_in_order_3_alone():
+    plan = {t.name: t for t in whole_plan(lambda trial: {}) if t.part == "conditions"}
+    for title in (LONG, *SIZES):
+        ours, control = (plan[f"{title}: {name}"] for name in (ORDER_3, ORDER_2))
+        assert ours.options["orders"] == [2, 3]
+        without = ours.options | {"orders": [2], "weight": ours.options["weight"][:1]}
+        assert control == replace(ours, name=control.name, options=without)
+    assert plan[f"{SMALL_BATCH}: {ORDER_3}"].options["weight"] == [14.65, 0.73]
 
 
 def test_the_page_shows_the_stored_results():

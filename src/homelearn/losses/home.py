@@ -16,7 +16,7 @@ from homelearn.moments.inputs import check_order, standardise
 
 Moments = Literal["self-all", "self-one", "cross"]
 
-DEFAULT_WEIGHTS = {2: 20.0, 3: 5.0}
+DEFAULT_WEIGHTS = {2: 40.0, 3: 2.0}
 DEFAULT_HIGHER_WEIGHT = 1.0
 DEFAULT_ALL_ORDERS_WEIGHT = 5.0
 
@@ -28,8 +28,8 @@ class HOMELoss(Loss):
 
     Args:
         orders: Integers in 2..D, or "all".
-        weight: One number for every order, or one for each, as in `{2: 20.0, 3: 5.0}`. The
-            default is 20 for order 2, 5 for order 3, 1 above, and 5 for "all". Default weights
+        weight: One number for every order, or one for each, as in `{2: 40.0, 3: 2.0}`. The
+            default is 40 for order 2, 2 for order 3, 1 above, and 5 for "all". Default weights
             shrink in small batches, where they would reward a dead feature.
         moments: "self-all" constrains every view. "self-one" constrains one: drawn from torch's
             generator, unless the call gives `view=i`. "cross" takes each factor of a moment from
