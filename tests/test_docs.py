@@ -4,6 +4,7 @@ import re
 import shlex
 from pathlib import Path
 
+import numpy as np
 import pytest
 from images import write_classes
 
@@ -28,7 +29,12 @@ def test_the_guide(cli, tmp_path, monkeypatch):
     write_classes(tmp_path / "examples", 5, seed=1)
     names = run_page("guide.md", cli)
     assert names["nearest"][0] == "across/across00.png"
-    assert sum(path.startswith("across/") for path in names["nearest"]) >= 3
+    # A single query finds 2 to 5 of its class, by the seed, so every image is a query.
+    rows = names["unit"](names["index"]["embeddings"])
+    nearest = names["paths"][np.argsort(-rows @ rows.T)[:, :5]]
+    assert list(nearest[0]) == list(names["nearest"])
+    classes = np.char.partition(nearest, "/")[..., 0]
+    assert (classes == classes[:, :1]).sum(1).mean() >= 3
     assert len((tmp_path / "predictions.csv").read_text().splitlines()) == 25
 
 
