@@ -55,7 +55,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     for name in ("cifar10", "fashion", "work"):
         parser.add_argument(name, type=Path)
-    parser.add_argument("--epochs", type=int, default=6, help="6 take a core 3 to 5 minutes")
+    parser.add_argument("--epochs", type=int, default=6, help="6 take a core 3 to 7 minutes")
     parser.add_argument("--recipe", default="quick")
     parser.add_argument("--device", default="cpu")
     parser.add_argument("--workers", type=int, default=2)
