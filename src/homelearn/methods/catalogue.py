@@ -54,7 +54,7 @@ METHODS: dict[MethodName, Entry] = {
     "home-t2-o3-self-one": _variant(2, (2, 3), "self-one"),
     "barlow-twins": Entry(
         _by_loss(lambda options: BarlowTwinsLoss(options.redundancy, per_feature=True)),
-        {"redundancy": 0.08},
+        {"redundancy": 0.04},
     ),
     "vicreg": Entry(
         _by_loss(lambda options: VICRegLoss(*options.vicreg_weights)),
