@@ -19,7 +19,8 @@ def largest_error(plain, x, half=False):
         inputs = [each for each in (x, layer.weight) if each.requires_grad]
         outcomes.append([y, *torch.autograd.grad(y.square().sum(), inputs)])
     assert outcomes[0][0].shape == outcomes[1][0].shape
-    return max(((a - b).norm() / b.norm()).item() for a, b in zip(*outcomes, strict=True))
+    # Python's max would pass over a NaN.
+    return torch.stack([(a - b).norm() / b.norm() for a, b in zip(*outcomes, strict=True)]).max()
 
 
 @pytest.mark.parametrize(
