@@ -40,6 +40,11 @@ SIZES = {
     "A quarter of the width": {"head": [256, 64]},
     "Twice the width": {"head": [256, 512]},
 }
+# On orders 2 and 3. The tuning covers only weights at which order 2 does most of the work.
+WEIGHTS = {
+    "The paper's weight": [1, 1],
+    "Mostly order 3": [5, 20],
+}
 
 
 @dataclass(frozen=True)
@@ -63,7 +68,7 @@ class Trial:
 
     @property
     def is_audited(self) -> bool:
-        return self.part == "test" or self.length > 1
+        return self.part == "test" or self.name.partition(":")[0] in (LONG, *WEIGHTS)
 
 
 def trials(results: Results) -> Iterator[Trial]:
@@ -84,6 +89,8 @@ def trials(results: Results) -> Iterator[Trial]:
     for method in UNTUNED:
         yield Trial("untuned", method, {"method": method})
     yield from (_at_size(title, ORDER_2) for title in SIZES if title != SMALL_BATCH)
+    for title, weight in WEIGHTS.items():
+        yield from _with_control(title, {"method": "home", "orders": [2, 3], "weight": weight})
 
 
 def best_options(results: Results, name: str) -> Options | None:
@@ -118,16 +125,22 @@ def without_order_3(options: Options) -> Options:
     return options | {"orders": [2], "weight": options["weight"][:1]}
 
 
+def _with_control(title: str, options: Options, length: int = 1) -> Iterator[Trial]:
+    for name, own in ((ORDER_3, options), (ORDER_2, without_order_3(options))):
+        yield Trial("conditions", f"{title}: {name}", own, length=length)
+
+
 def _conditions(winner: Options) -> Iterator[Trial]:
     """Where higher orders might win."""
-    for name, options in ((ORDER_3, winner), (ORDER_2, without_order_3(winner))):
-        yield Trial("conditions", f"{LONG}: {name}", options, length=5)
+    yield from _with_control(LONG, winner, length=5)
     yield from (_at_size(title, ORDER_3) for title in SIZES)
     yield _at_size(SMALL_BATCH, ORDER_2)
     for title, change in {
         "With order 4": {"orders": [2, 3, 4], "weight": [*winner["weight"], 1]},
         "Bounded features": {"variant": "tanh"},
         "With predictability": {"variant": "predictability"},
+        "A wide projector": {"head": [1024, 1024]},
+        "A deep projector": {"head": [256, 256, 256]},
     }.items():
         yield Trial("conditions", title, winner | change)
     yield Trial("conditions", "All orders", {"method": "home", "orders": "all"})

@@ -66,14 +66,14 @@ def tables(results: Results) -> Iterator[str]:
             groups = _references(results) | groups
         rows = [_score_row(*group) for group in groups.items()]
         yield from table(title, ["Method", "Options", "Seeds", *MEASURES.values()], rows)
-    long_runs = {n: own for n, own in by_name(results, "conditions").items() if "audit" in own[0]}
+    audited = {n: own for n, own in by_name(results, "conditions").items() if "audit" in own[0]}
     columns = [(layer, k) for layer in ("projector", "encoder") for k in ("2", "3", "3, whitened")]
     yield from table(
         "Energy on held-out images, as a multiple of that of independent features",
         ["Method", *(f"{layer.capitalize()}, order {order}" for layer, order in columns)],
         (
             [name, *(summary([s["audit"][a][b] for s in seeds], ".2f") for a, b in columns)]
-            for name, seeds in (with_all_seeds(results, "test") | long_runs).items()
+            for name, seeds in (with_all_seeds(results, "test") | audited).items()
         ),
     )
     waiting = Counter(trial.part for trial in trials(results) if trial.key not in results)

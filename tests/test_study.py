@@ -17,6 +17,7 @@ from study_plan import (
     ORDER_3,
     SIZES,
     SMALL_BATCH,
+    WEIGHTS,
     Trial,
     best_options,
     trials,
@@ -43,7 +44,7 @@ def test_every_method_is_tuned_alike_and_never_on_the_test_split():
         "tuning": 24,
         "test": 21,
         "untuned": 8,
-        "conditions": 14,
+        "conditions": 20,
     }
     assert len({trial.key for trial in plan}) == len(plan)
     for trial in plan:
@@ -115,7 +116,7 @@ def test_the_default_weights_are_those_that_won_the_tuning():
 
 def test_each_control_differs_from_its_run_in_order_3_alone():
     plan = {t.name: t for t in whole_plan(lambda trial: {}) if t.part == "conditions"}
-    for title in (LONG, *SIZES):
+    for title in (LONG, *SIZES, *WEIGHTS):
         ours, control = (plan[f"{title}: {name}"] for name in (ORDER_3, ORDER_2))
         assert ours.options["orders"] == [2, 3]
         without = ours.options | {"orders": [2], "weight": ours.options["weight"][:1]}
