@@ -41,10 +41,8 @@ SIZES = {
     "Twice the width": {"head": [256, 512]},
 }
 # On orders 2 and 3. The tuning covers only weights at which order 2 does most of the work.
-WEIGHTS = {
-    "The paper's weight": [1, 1],
-    "Mostly order 3": [5, 20],
-}
+PAPER = "The paper's weight"
+WEIGHTS = {PAPER: [1, 1], "Mostly order 3": [5, 20]}
 
 
 @dataclass(frozen=True)
@@ -90,7 +88,10 @@ def trials(results: Results) -> Iterator[Trial]:
         yield Trial("untuned", method, {"method": method})
     yield from (_at_size(title, ORDER_2) for title in SIZES if title != SMALL_BATCH)
     for title, weight in WEIGHTS.items():
-        yield from _with_control(title, {"method": "home", "orders": [2, 3], "weight": weight})
+        options = {"method": "home", "orders": [2, 3], "weight": weight}
+        # The paper's own claim deserves more than one seed.
+        for seed in SEEDS if title == PAPER else SEEDS[:1]:
+            yield from _with_control(title, options, seed)
 
 
 def best_options(results: Results, name: str) -> Options | None:
@@ -125,9 +126,9 @@ def without_order_3(options: Options) -> Options:
     return options | {"orders": [2], "weight": options["weight"][:1]}
 
 
-def _with_control(title: str, options: Options, length: int = 1) -> Iterator[Trial]:
+def _with_control(title: str, options: Options, seed: int = 0, length: int = 1) -> Iterator[Trial]:
     for name, own in ((ORDER_3, options), (ORDER_2, without_order_3(options))):
-        yield Trial("conditions", f"{title}: {name}", own, length=length)
+        yield Trial("conditions", f"{title}: {name}", own, seed, length=length)
 
 
 def _conditions(winner: Options) -> Iterator[Trial]:

@@ -44,7 +44,7 @@ def test_every_method_is_tuned_alike_and_never_on_the_test_split():
         "tuning": 24,
         "test": 21,
         "untuned": 8,
-        "conditions": 20,
+        "conditions": 24,
     }
     assert len({trial.key for trial in plan}) == len(plan)
     for trial in plan:
