@@ -40,8 +40,8 @@ SIZES = {
     "A quarter of the width": {"head": [256, 64]},
     "Twice the width": {"head": [256, 512]},
 }
-# On orders 2 and 3. The tuning covers only weights at which order 2 does most of the work.
 PAPER = "The paper's weight"
+# On orders 2 and 3. The tuning covers only weights at which order 2 does most of the work.
 WEIGHTS = {PAPER: [1, 1], "Mostly order 3": [5, 20]}
 
 
