@@ -91,7 +91,7 @@ def trials(results: Results) -> Iterator[Trial]:
         options = {"method": "home", "orders": [2, 3], "weight": weight}
         # The paper's own claim deserves more than one seed.
         for seed in SEEDS if title == PAPER else SEEDS[:1]:
-            yield from _with_control(title, options, seed)
+            yield from _with_control(title, options, seed).values()
 
 
 def best_options(results: Results, name: str) -> Options | None:
@@ -126,14 +126,17 @@ def without_order_3(options: Options) -> Options:
     return options | {"orders": [2], "weight": options["weight"][:1]}
 
 
-def _with_control(title: str, options: Options, seed: int = 0, length: int = 1) -> Iterator[Trial]:
-    for name, own in ((ORDER_3, options), (ORDER_2, without_order_3(options))):
-        yield Trial("conditions", f"{title}: {name}", own, seed, length=length)
+def _with_control(title: str, options: Options, seed: int = 0, length: int = 1) -> dict[str, Trial]:
+    """A run with order 3 and the same run without, by the method's name."""
+    return {
+        name: Trial("conditions", f"{title}: {name}", own, seed, length=length)
+        for name, own in ((ORDER_3, options), (ORDER_2, without_order_3(options)))
+    }
 
 
 def _conditions(winner: Options) -> Iterator[Trial]:
     """Where higher orders might win."""
-    yield from _with_control(LONG, winner, length=5)
+    yield from _with_control(LONG, winner, length=5).values()
     yield from (_at_size(title, ORDER_3) for title in SIZES)
     yield _at_size(SMALL_BATCH, ORDER_2)
     for title, change in {
@@ -152,5 +155,4 @@ def _at_size(title: str, name: str) -> Trial:
     weights = HOMELoss().weights_at(SIZES[title].get("batch_size", BATCH_SIZE))
     default = {"method": "home", "orders": [*weights]}
     default |= {"weight": [round(weight, 2) for weight in weights.values()]} | SIZES[title]
-    options = default if name == ORDER_3 else without_order_3(default)
-    return Trial("conditions", f"{title}: {name}", options)
+    return _with_control(title, default)[name]
