@@ -39,7 +39,7 @@ def state(run: Run) -> tuple[object, ...]:
 def main(kills: int, folder: Path) -> None:
     # Each training is a fresh process, forked after the imports, so kills land in the work.
     context = multiprocessing.get_context("forkserver")
-    context.set_forkserver_preload(["homelearn.runs.training"])
+    context.set_forkserver_preload(["homelearn.commands.training"])
     data, rng = folder / "data.npy", random.Random(0)
     np.save(data, np.random.default_rng(0).integers(256, size=(96, 16, 16, 3), dtype=np.uint8))
 

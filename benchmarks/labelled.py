@@ -7,12 +7,12 @@ from typing import Self
 import numpy as np
 import torch
 
-from homelearn.data.decode import decode
-from homelearn.data.opening import open_source
+from homelearn.commands.evaluating import labelled_split
+from homelearn.data.images.decode import decode
 from homelearn.data.reading import Skipped, read_each
-from homelearn.evaluation.scores import number_classes, score
-from homelearn.runs.encoder import Encoder
-from homelearn.runs.evaluating import labelled_split
+from homelearn.data.sources.opening import open_source
+from homelearn.models.encoder import Encoder
+from homelearn.tasks.scores import number_classes, score
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,7 @@
 """A training loop made of lightly's parts, in the manner of its PyTorch examples.
 
-That means a Pillow transform for each image in a DataLoader, one forward pass a view, float32,
-and plain SGD.
+That means a Pillow transform for each image in a DataLoader, one forward pass a view, and plain
+SGD. They use float32; `mixed_precision` adds autocast, to compare like with like.
 """
 
 import copy
@@ -17,8 +17,8 @@ from timing import interleaved
 from torch import Tensor, nn
 from torch.utils.data import DataLoader, Dataset, RandomSampler
 
-from homelearn.data.preprocessing import Preprocessing
-from homelearn.options import Settings
+from homelearn.augment.options import AugmentOptions
+from homelearn.data.images.preprocessing import Preprocessing
 
 # Importing lightly would otherwise ask its makers' server for the latest version.
 os.environ["LIGHTLY_DID_VERSION_CHECK"] = "True"
@@ -61,23 +61,23 @@ def loader_of(dataset: Dataset, batch_size: int, workers: int, steps: int) -> Da
     )
 
 
-def transform_like(settings: Settings) -> Transform:
+def transform_like(options: AugmentOptions) -> Transform:
     """The augmentations of our `photo` preset, at the same strengths."""
     shared = {
-        "input_size": settings.crop_size,
-        "min_scale": settings.min_crop,
-        "hf_prob": settings.flip,
-        "cj_prob": settings.jitter,
-        "cj_bright": settings.brightness,
-        "cj_contrast": settings.contrast,
-        "cj_sat": settings.saturation,
-        "cj_hue": settings.hue,
-        "random_gray_scale": settings.greyscale,
-        "gaussian_blur": settings.blur,
+        "input_size": options.crop_size,
+        "min_scale": options.min_crop,
+        "hf_prob": options.flip,
+        "cj_prob": options.jitter,
+        "cj_bright": options.brightness,
+        "cj_contrast": options.contrast,
+        "cj_sat": options.saturation,
+        "cj_hue": options.hue,
+        "random_gray_scale": options.greyscale,
+        "gaussian_blur": options.blur,
     }
     return transforms.BYOLTransform(
         transforms.BYOLView1Transform(**shared, solarization_prob=0.0),
-        transforms.BYOLView2Transform(**shared, solarization_prob=settings.solarise),
+        transforms.BYOLView2Transform(**shared, solarization_prob=options.solarise),
     )
 
 
@@ -97,14 +97,20 @@ def example(
 
 class Loop:
     def __init__(
-        self, network: nn.Module, device: torch.device, loss: nn.Module | None = None
+        self,
+        network: nn.Module,
+        device: torch.device,
+        loss: nn.Module | None = None,
+        mixed_precision: bool = False,
     ) -> None:
         self.network, self.device = network.to(device).train(), device
-        self.loss = loss or BarlowTwinsLoss()
+        self.loss, self.mixed_precision = loss or BarlowTwinsLoss(), mixed_precision
         self.optimiser = torch.optim.SGD(network.parameters(), lr=LEARNING_RATE)
 
     def step(self, batch: Sequence) -> None:
-        self.loss(*(self.network(view.to(self.device)) for view in batch[0])).backward()
+        with torch.autocast(self.device.type, torch.bfloat16, enabled=self.mixed_precision):
+            outputs = [self.network(view.to(self.device)) for view in batch[0]]
+        self.loss(*(output.float() for output in outputs)).backward()
         self.optimiser.step()
         self.optimiser.zero_grad()
 
@@ -116,7 +122,7 @@ class Loop:
         """The fastest number of loader processes, tried on a copy of the network."""
         cores = torch.get_num_threads()
         counts = sorted({0, 1, 2, 4} if cores <= 2 else {cores // 2, cores - 1, cores})
-        trial = Loop(copy.deepcopy(self.network), self.device, self.loss)
+        trial = Loop(copy.deepcopy(self.network), self.device, self.loss, self.mixed_precision)
         turns = {
             str(count): partial(trial.through, loader_of(dataset, batch_size, count, steps))
             for count in counts

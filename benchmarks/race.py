@@ -21,9 +21,9 @@ from timing import hardware
 from torch import nn
 
 import homelearn
-from homelearn.networks.whitening import freeze_first_layer
+from homelearn.core.devices import choose_device
 from homelearn.runs.folder import Run
-from homelearn.training.hardware import choose_device, reusing_memory
+from homelearn.training.hardware import reusing_memory
 
 RESULTS = Path(__file__).parent / "results" / "race.json"
 PLOT = Path(__file__).parents[1] / "docs" / "images" / "race.png"
@@ -33,11 +33,11 @@ OURS = "homelearn, quick"
 
 class Rival:
     def __init__(self, name: str, run: Run, data: Labelled, device: torch.device) -> None:
-        self.encoder = homelearn.load(run, device=str(device), initial=True)
-        if run.settings.whiten:
-            freeze_first_layer(self.encoder.network)
-        head, loss, transform = example(name, self.encoder.features, self.encoder.preprocessing)
-        self._loop = Loop(nn.Sequential(self.encoder.network, head), device, loss)
+        self.encoder = run.encoder(str(device), initial=True, for_training=True)
+        head, loss, transform = example(name, self.encoder.spec.width, self.encoder.preprocessing)
+        self._loop = Loop(nn.Sequential(self.encoder.backbone, head), device, loss)
+        # This puts the whitened layer's norm back on its fixed statistics.
+        self.encoder.train()
         dataset = dataset_of(data.training_images, transform)
         workers = self._loop.best_workers(dataset, EXAMPLE_BATCH_SIZE, steps=8)
         steps = len(dataset) // EXAMPLE_BATCH_SIZE

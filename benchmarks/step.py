@@ -2,15 +2,13 @@
 
 python benchmarks/step.py [--device cuda] [--only small resnet18 jpeg] [--against bare ...]
 
-All have the same encoder, projector and batch, and take turns. "bare" is the network that we
-train, with all of its tuning, run forward and backward on one ready batch. "stock" is the same
-with torch's own layers, still channels-last and in our precision.
+All have the same encoder, projector, batch and precision, and take turns. "bare" is the network
+that we train, with all of its tuning, run forward and backward on one ready batch. "stock" is the
+same with torch's own layers, still channels-last.
 """
 
 import argparse
-import contextlib
 import copy
-import io
 import statistics
 import tempfile
 import time
@@ -28,12 +26,13 @@ from timing import hardware, interleaved, ratio
 from torch import nn
 
 import homelearn
-from homelearn.networks.encoders import lay_out
+from homelearn.core.devices import choose_device
+from homelearn.fitting.lifecycle import assemble
+from homelearn.fitting.planning import new_method
+from homelearn.models.whitening import first_layers
 from homelearn.runs.folder import Run
-from homelearn.runs.planning import new_method, new_network
-from homelearn.runs.training import assemble
-from homelearn.training.hardware import Hardware, choose_device, reusing_memory
-from homelearn.training.loop import LONGEST_STRETCH
+from homelearn.training.hardware import Hardware, reusing_memory
+from homelearn.training.loop import STEPS_BETWEEN_CHECKS
 from homelearn.training.muon import REFRESH_EVERY
 from homelearn.training.trainer import Trainer
 
@@ -93,13 +92,19 @@ def images_for(case: Case, folder: Path) -> np.ndarray | Path:
 
 def plain_network(run: Run) -> nn.Module:
     manifest = run.manifest()
-    encoder = new_network(manifest.architecture, manifest.settings, None)
-    projector = new_method(encoder, manifest.features, manifest.settings).projector
-    return nn.Sequential(encoder, projector)
+    backbone = manifest.encoder.backbone.build()
+    if manifest.encoder.whitened:
+        convolution, norm = first_layers(backbone)
+        convolution.requires_grad_(False)
+        norm.requires_grad_(False).register_forward_pre_hook(
+            lambda layer, _: setattr(layer, "training", False)
+        )
+    projector = new_method(backbone, manifest.encoder.width, manifest.settings).projector
+    return nn.Sequential(backbone, projector)
 
 
-def bare_turn(network: nn.Module, images: torch.Tensor, half: bool, steps: int) -> Turn:
-    precision = partial(torch.autocast, images.device.type, torch.bfloat16, enabled=half)
+def bare_turn(network: nn.Module, images: torch.Tensor, mixed_precision: bool, steps: int) -> Turn:
+    precision = partial(torch.autocast, images.device.type, torch.bfloat16, enabled=mixed_precision)
     with precision(), torch.no_grad():
         upstream = torch.randn_like(network(images))
 
@@ -114,11 +119,11 @@ def bare_turn(network: nn.Module, images: torch.Tensor, half: bool, steps: int) 
 
 
 def lightly_turn(
-    run: Run, images: np.ndarray | Path, case: Case, device: torch.device
+    run: Run, images: np.ndarray | Path, case: Case, trainer: Trainer
 ) -> tuple[Turn, int]:
     """A turn of lightly's loop at its fastest number of workers, and that number."""
-    loop = Loop(plain_network(run), device)
-    dataset = dataset_of(images, transform_like(run.settings))
+    loop = Loop(plain_network(run), trainer.device, mixed_precision=trainer.mixed_precision)
+    dataset = dataset_of(images, transform_like(run.settings.augment))
     workers = loop.best_workers(dataset, case.batch_size, case.steps // 2)
     return partial(loop.through, loader_of(dataset, case.batch_size, workers, case.steps)), workers
 
@@ -128,32 +133,32 @@ def measure(case: Case, device: torch.device, against: list[str], folder: Path) 
     images = images_for(case, folder / "photos")
     options = {"encoder": case.encoder, "image_size": case.size, "batch_size": case.batch_size}
     options |= {"augment": "photo", "epochs": 1000, "device": str(device), "max_time": 0}
-    with contextlib.redirect_stderr(io.StringIO()):
-        run = homelearn.train(images, folder / "run", **options)
-    trainer, batches = assemble(run, run.manifest(), None, Hardware(device))
-    ready = torch.cat(list(batches.views(trainer.step).large))
-    stretch = LONGEST_STRETCH[device.type]
+    run = homelearn.train(images, folder / "run", **options)
+    trainer, batches = assemble(run, Hardware(device))
+    views = torch.cat(list(batches.views(trainer.step).large))
+    ready = views.contiguous(memory_format=torch.channels_last)
+    at_once = STEPS_BETWEEN_CHECKS[device.type]
 
     def turn_of(trainer: Trainer) -> Turn:
         return lambda: [
-            trainer.stretch(batches.views, stretch) for _ in range(case.steps // stretch)
+            trainer.advance_many(batches.views, at_once) for _ in range(case.steps // at_once)
         ]
 
-    tuned = copy.deepcopy(nn.Sequential(trainer.method.encoder, trainer.method.projector))
-    stock = plain_network(run).to(device)
-    lay_out(stock, case.encoder)
+    encoder, projector = copy.deepcopy((trainer.method.encoder, trainer.method.projector))
+    tuned = nn.Sequential(encoder.backbone, projector)
+    stock = plain_network(run).to(device, memory_format=torch.channels_last)
     turns, workers, start_up = {"ours": turn_of(trainer)}, 0, 0.0
     with reusing_memory(device):
         for name, network in {"bare": tuned, "stock": stock}.items():
             if name in against:
-                turns[name] = bare_turn(network, ready, trainer.half, case.steps)
+                turns[name] = bare_turn(network, ready, trainer.mixed_precision, case.steps)
         if "lightly" in against:
-            turns["lightly"], workers = lightly_turn(run, images, case, device)
+            turns["lightly"], workers = lightly_turn(run, images, case, trainer)
         if "compiled" in against:
-            compiled, _ = assemble(run, run.manifest(), None, Hardware(device))
+            compiled, _ = assemble(run, Hardware(device))
             compiled.compile()
             began = time.monotonic()
-            compiled.stretch(batches.views, 1)
+            compiled.advance_many(batches.views, 1)
             start_up, turns["compiled"] = time.monotonic() - began, turn_of(compiled)
         seconds = interleaved(turns, case.rounds, device)
 

@@ -18,8 +18,8 @@ import torch
 from study_plan import Results, trials
 from study_trial import Study, attempt
 
-from homelearn.files import write_whole
-from homelearn.option_values import seconds
+from homelearn.config.option import seconds
+from homelearn.core.files import write_whole
 
 RESULTS = Path(__file__).parent / "results"
 

@@ -1,4 +1,4 @@
-"""Write the figures of docs/choosing.md, and its plot, from the study's stored results.
+"""Write benchmarks/results/study.md, and the plot of docs/choosing.md, from the stored results.
 
 python benchmarks/study_tables.py
 python benchmarks/study_tables.py RESULTS.jsonl     only print the tables of another study
@@ -13,11 +13,11 @@ from statistics import fmean, stdev
 from study import RESULTS, read_results
 from study_plan import ORDER_2, ORDER_3, SEEDS, Results, best_options, trials, without_order_3
 
-from homelearn.report.comparison import plot_comparison
+from homelearn.reports.comparison import plot_comparison
 
 PUBLISHED = RESULTS / "study-quick-6.jsonl"
-PAGE = Path(__file__).parents[1] / "docs" / "choosing.md"
-PLOT = "images/study.png"
+PAGE = RESULTS / "study.md"
+PLOT = Path(__file__).parents[1] / "docs" / "images" / "study.png"
 MARK = "<!-- benchmarks/study_tables.py writes all that follows. -->\n"
 
 MEASURES = {"linear_top1": "Linear", "knn_top1": "kNN"}
@@ -54,7 +54,7 @@ def table(title: str, header: Sequence[str], rows: Iterable[Sequence[object]]) -
     """Nothing, if there are no rows."""
     if rows := list(rows):
         lines = [" | ".join(map(str, row)) for row in [header, ["---"] * len(header), *rows]]
-        yield f"### {title}\n\n" + "".join(f"| {line} |\n" for line in lines)
+        yield f"## {title}\n\n" + "".join(f"| {line} |\n" for line in lines)
 
 
 def tables(results: Results) -> Iterator[str]:
@@ -110,7 +110,7 @@ def _score_row(name: str, seeds: list[dict]) -> list[object]:
 
 def page(results: Results) -> str:
     prose = PAGE.read_text(encoding="utf-8").partition(MARK)[0]
-    return "\n".join([prose + MARK, f"![CIFAR-10, by method]({PLOT})\n", *tables(results)])
+    return "\n".join([prose + MARK, *tables(results)])
 
 
 if __name__ == "__main__":
@@ -121,4 +121,4 @@ if __name__ == "__main__":
     else:
         results = read_results(PUBLISHED)
         PAGE.write_text(page(results), encoding="utf-8")
-        plot_comparison(PAGE.parent / PLOT, with_all_seeds(results, "test"), MEASURES)
+        plot_comparison(PLOT, with_all_seeds(results, "test"), MEASURES)

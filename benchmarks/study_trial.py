@@ -3,7 +3,7 @@
 import shutil
 import time
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -16,15 +16,16 @@ from timing import hardware
 from torch import Tensor, nn
 
 import homelearn
+from homelearn.core.devices import choose_device
 from homelearn.losses import HOMELoss, Loss, PredictabilityLoss
 from homelearn.losses.base import invariance
 from homelearn.methods.catalogue import METHODS
 from homelearn.methods.loss_only import HOME
+from homelearn.methods.options import HOMEOptions
+from homelearn.models.heads import mlp
 from homelearn.moments.inputs import standardise
-from homelearn.networks.heads import mlp
-from homelearn.options import MethodOptions
 from homelearn.runs.folder import Run
-from homelearn.training.hardware import choose_device, reusing_memory
+from homelearn.training.hardware import reusing_memory
 
 VALIDATION_SHARE = 0.1
 PREDICTABILITY_WEIGHT = 0.25
@@ -97,15 +98,15 @@ def _train(study: Study, trial: Trial, data: Labelled, out: Path) -> Run:
     options["max_time"] = min(1e9, max(0.0, study.deadline - time.time()))
     kind = options.pop("variant", None)
 
-    def build(encoder: nn.Module, width: int, chosen: MethodOptions) -> HOME:
+    def build(encoder: nn.Module, width: int, chosen: HOMEOptions) -> HOME:
         method = HOME(encoder, width, chosen)
         method.loss = Variant(method.loss, kind) if kind else method.loss
         return method
 
     with (
-        patch.dict(METHODS, home=replace(METHODS["home"], build=build)),
+        patch.dict(METHODS, home=build),
         # It would be deleted unread, with the run.
-        patch("homelearn.runs.training.write_report"),
+        patch("homelearn.fitting.lifecycle.write_report"),
     ):
         return homelearn.train(data.training_images, out, seed=trial.seed, **options)
 
@@ -113,10 +114,13 @@ def _train(study: Study, trial: Trial, data: Labelled, out: Path) -> Run:
 def _measure(run: Run, data: Labelled, device: str, audited: bool) -> dict[str, Any]:
     features = data.features(homelearn.load(run, device=device))
     result = data.scores(features) | {"seconds": run.metrics()[-1]["seconds"]}
-    result |= {"hardware": hardware(choose_device(device)), "precision": run.settings.precision}
+    result |= {
+        "hardware": hardware(choose_device(device)),
+        "precision": run.settings.loop.precision,
+    }
     if audited:
         # The loss acts on the projector's output, and users keep the encoder's.
-        projector = mlp(features.shape[1], run.settings.head).eval().requires_grad_(False)
+        projector = mlp(features.shape[1], run.settings.method.head).eval().requires_grad_(False)
         state = run.checkpoint()["method"]
         projector.load_state_dict({k: state[f"projector.{k}"] for k in projector.state_dict()})
         held_out = features[data.is_test]

@@ -3,18 +3,18 @@ import warnings
 import numpy as np
 import pytest
 import torch
-from test_home_loss import VARIANTS
+from small_methods import HOME_VARIANTS
 
 import homelearn
+from homelearn.fitting.lifecycle import assemble
 from homelearn.losses import HOMELoss
 from homelearn.methods.catalogue import METHODS
-from homelearn.runs.training import assemble
 from homelearn.training.hardware import Hardware
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
 
 
-@pytest.mark.parametrize("options", VARIANTS, ids=str)
+@pytest.mark.parametrize("options", HOME_VARIANTS, ids=str)
 def test_the_loss_never_waits_for_the_host(options):
     views = [torch.randn(256, 128, device="cuda", requires_grad=True) for _ in range(3)]
     torch.cuda.set_sync_debug_mode("error")
@@ -43,15 +43,15 @@ def test_every_method_trains_stops_and_continues(method, data, tmp_path):
     np.testing.assert_allclose(on_gpu, on_cpu, rtol=0.02, atol=0.02)
 
 
-def test_a_stretch_of_steps_waits_for_the_device_once(data, tmp_path):
+def test_several_steps_wait_for_the_device_once(data, tmp_path):
     run = homelearn.train(data, tmp_path, epochs=9, batch_size=16, device="cuda", max_time=0)
-    trainer, batches = assemble(run, run.manifest(), None, Hardware(torch.device("cuda", 0)))
-    trainer.stretch(batches.views, 2)
+    trainer, batches = assemble(run, Hardware(torch.device("cuda", 0)))
+    trainer.advance_many(batches.views, 2)
     torch.cuda.set_sync_debug_mode("warn")
     try:
         with warnings.catch_warnings(record=True) as caught:
             warnings.simplefilter("always")
-            trainer.stretch(batches.views, 8)
+            trainer.advance_many(batches.views, 8)
     finally:
         torch.cuda.set_sync_debug_mode("default")
     assert sum("called a synchronizing" in str(warning.message) for warning in caught) == 1

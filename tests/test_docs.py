@@ -2,22 +2,28 @@
 
 import re
 import shlex
+import shutil
 from pathlib import Path
 
 import numpy as np
 import pytest
+import torch
 from images import write_classes
 
+import homelearn
+from homelearn import estimators, losses, moments
+
 ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 
 
-def run_page(name, cli):
-    names = {}
+def run_page(name, cli, **names):
+    names["homelearn"] = homelearn
     text = (ROOT / "docs" / name).read_text(encoding="utf-8")
     for language, code in re.findall(r"```(sh|python)\n(.*?)```", text, re.S):
         if language == "python":
             exec(code, names)
-        else:
+        elif cli:
             status, _, err = cli(*shlex.split(code)[1:])
             assert status == 0, err
     return names
@@ -38,6 +44,54 @@ def test_the_guide(cli, tmp_path, monkeypatch):
     assert len((tmp_path / "predictions.csv").read_text().splitlines()) == 25
 
 
+def commands_in(page):
+    text = page.read_text(encoding="utf-8").replace("\\\n", "")
+    code = "\n".join(re.findall(r"```sh\n(.*?)```", text, re.S))
+    return [shlex.split(line, comments=True) for line in re.findall(r"homelearn (\w.*)", code)]
+
+
+@pytest.mark.parametrize(
+    "page", [p for p in PAGES if commands_in(p) and p.name != "guide.md"], ids=lambda p: p.name
+)
+def test_every_command_in_the_docs_runs(page, cli, data, tmp_path, monkeypatch):
+    """But the demo, which has its own test, and the guide's, which run with its Python."""
+    monkeypatch.chdir(tmp_path)
+    for name in ("DATA", "images"):
+        shutil.copytree(data / "test", name)
+    write_classes(tmp_path / "labelled-images", 3, seed=2)
+    for command in commands_in(page):
+        if command != ["demo"]:
+            short = ["--epochs=1"] * (command[0] in ("train", "compare"))
+            status, _, err = cli(*command, *short)
+            assert status == 0, (command, err)
+
+
+def test_the_python_snippets(cli, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("logging.basicConfig", lambda **_: None)
+    for seed, name in enumerate(("images", "examples", "photos")):
+        write_classes(tmp_path / name, 8, seed)
+    assert run_page("python.md", cli)["embedded"].embeddings.shape[0] == 24
+    assert run_page("training.md", None)["run"].is_finished
+    z1, z2 = torch.randn(2, 64, 8)
+    assert run_page("../README.md", None, z1=z1, z2=z2)["loss"] > 0
+
+
+def test_every_public_name_has_a_reference_entry():
+    page = (ROOT / "docs" / "python.md").read_text(encoding="utf-8")
+    for module in (homelearn, losses, moments, estimators):
+        assert [name for name in module.__all__ if f"`{name}" not in page] == []
+
+
+def test_the_map_of_the_files_is_true():
+    page, source = (
+        (ROOT / "docs" / "architecture.md").read_text("utf-8"),
+        ROOT / "src" / "homelearn",
+    )
+    assert all(f"`{file.parent.name}/`" in page for file in source.glob("*/__init__.py"))
+    assert all(any(source.rglob(name)) for name in re.findall(r"`([\w/]+\.py)`", page))
+
+
 def test_the_loss_examples(cli):
     names = run_page("moments.md", cli)
     assert names["loss"].isfinite()
@@ -48,9 +102,7 @@ def test_the_audit_example(cli):
     assert "in threes: (2, 7, 11)." in run_page("audit.md", cli)["result"]["verdict"]
 
 
-@pytest.mark.parametrize(
-    "page", [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))], ids=lambda page: page.name
-)
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links(page):
     for path, anchor in re.findall(
         r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text(encoding="utf-8")

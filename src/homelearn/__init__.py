@@ -6,24 +6,41 @@ from typing import TYPE_CHECKING, Any
 from homelearn.errors import CollapseWarning, HomelearnError
 
 if TYPE_CHECKING:
-    from homelearn.diagnostics.auditing import audit
-    from homelearn.runs.encoder import load
-    from homelearn.runs.evaluating import evaluate
-    from homelearn.runs.training import train
-
-__version__ = "0.1.0"
-__all__ = ["CollapseWarning", "HomelearnError", "audit", "evaluate", "load", "train"]
+    from homelearn.commands.auditing import audit as audit
+    from homelearn.commands.comparing import compare as compare
+    from homelearn.commands.demo import demo as demo
+    from homelearn.commands.embedding import embed as embed
+    from homelearn.commands.evaluating import evaluate as evaluate
+    from homelearn.commands.exporting import export as export
+    from homelearn.commands.loading import load as load
+    from homelearn.commands.predicting import predict as predict
+    from homelearn.commands.reporting import report as report
+    from homelearn.commands.training import train as train
 
 # These load on first use, so that the losses and `--help` do not pay for timm and the rest.
-_LAZY = {
-    "audit": "diagnostics.auditing",
-    "evaluate": "runs.evaluating",
-    "load": "runs.encoder",
-    "train": "runs.training",
+_COMMANDS = {
+    "audit": "auditing",
+    "compare": "comparing",
+    "demo": "demo",
+    "embed": "embedding",
+    "evaluate": "evaluating",
+    "export": "exporting",
+    "load": "loading",
+    "predict": "predicting",
+    "report": "reporting",
+    "train": "training",
 }
+
+__version__ = "0.1.0"
+__all__ = ["CollapseWarning", "HomelearnError"]
+__all__ += _COMMANDS
 
 
 def __getattr__(name: str) -> Any:
-    if name not in _LAZY:
+    if name not in _COMMANDS:
         raise AttributeError(f"module 'homelearn' has no attribute {name!r}")
-    return getattr(importlib.import_module(f"homelearn.{_LAZY[name]}"), name)
+    return getattr(importlib.import_module(f"homelearn.commands.{_COMMANDS[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

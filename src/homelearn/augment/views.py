@@ -9,8 +9,8 @@ from torch import Tensor
 
 from homelearn.augment.colour import Floats, chroma_matrices, tone_matrices
 from homelearn.augment.geometry import blur_matrices, resample, resampling_matrices, rotate
+from homelearn.augment.options import AugmentOptions
 from homelearn.core.devices import send
-from homelearn.options import AugmentOptions
 
 WIDEST_ASPECT = 4 / 3
 # The customary blur has a sigma of 0.1 to 2 pixels in an image 224 wide.
@@ -32,6 +32,18 @@ class ViewSet:
     @property
     def count(self) -> int:
         return len(self.numbers)
+
+
+def plan_views(
+    options: AugmentOptions, large: int, small: int, fixed_size: bool
+) -> tuple[ViewSet, ViewSet]:
+    """The large views, and multi-crop's small ones, which show a quarter as much."""
+    size, area = options.crop_size, (options.min_crop, options.max_crop)
+    small_size, small_area = size if fixed_size else size // 2, (area[0] / 2, sum(area) / 4)
+    return (
+        ViewSet(range(large), size, area, solarises=True),
+        ViewSet(range(large, large + small), small_size, small_area, solarises=False),
+    )
 
 
 class _Dice:

@@ -1,16 +1,19 @@
-"""The commands and their flags. Those of training come from `homelearn.options`."""
+"""The commands and their flags, which are named as the public functions' parameters."""
 
 import argparse
 import sys
-from collections.abc import Collection
-from pathlib import Path
-from typing import NoReturn
+from collections.abc import Sequence
+from typing import Any, NoReturn
 
 import homelearn
-from homelearn.option_values import OPTIONS, Option
-from homelearn.options import OPTION_GROUPS
+from homelearn.config.option import Option, as_text
+from homelearn.settings.sections import OPTIONS, SECTIONS
 
-_DATA = "a folder of images, a label table (.csv), .npy, .npz, .parquet, or CIFAR or MNIST files"
+_INPUTS = {
+    "run": ("RUN", "the --out folder of a training"),
+    "data": ("DATA", "a folder, label table, array, parquet, CIFAR or MNIST"),
+    "array": ("FILE", ".npy, .npz, .parquet or .csv"),
+}
 
 
 class _Parser(argparse.ArgumentParser):
@@ -20,119 +23,95 @@ class _Parser(argparse.ArgumentParser):
         raise SystemExit(2)
 
 
-def build_parser() -> argparse.ArgumentParser:
-    parser = _Parser(
-        prog="homelearn",
-        description=homelearn.__doc__,
-    )
+def parse(arguments: Sequence[str]) -> argparse.Namespace:
+    """Only what was given, so that the functions' own defaults hold."""
+    parser = _Parser(prog="homelearn", description=homelearn.__doc__)
     parser.add_argument("--version", action="version", version=f"homelearn {homelearn.__version__}")
     commands = parser.add_subparsers(dest="command", metavar="COMMAND")
 
     def command(name: str, summary: str, *inputs: str, out: str = "") -> argparse.ArgumentParser:
-        sub = commands.add_parser(name, help=summary, description=summary, allow_abbrev=False)
-        helps = {
-            "run": "the --out folder of a training",
-            "data": _DATA,
-            "file": ".npy, .npz, .parquet or .csv",
-        }
+        sub = commands.add_parser(
+            name,
+            help=summary,
+            description=summary,
+            allow_abbrev=False,
+            argument_default=argparse.SUPPRESS,
+            formatter_class=lambda prog: argparse.HelpFormatter(prog, max_help_position=23),
+        )
         for each in inputs:
-            sub.add_argument(each, type=Path, metavar=each.upper(), help=helps[each])
+            sub.add_argument(each, metavar=_INPUTS[each][0], help=_INPUTS[each][1])
         if out:
-            sub.add_argument("--out", type=Path, required=True, metavar=out, help="where to write")
+            sub.add_argument("--out", required=bool(inputs), metavar=out, help="where to write")
         return sub
 
-    demo = command("demo", "train and score an encoder on bundled digits, in about a minute")
-    demo.add_argument(
-        "--out", type=Path, default=Path("homelearn-demo"), metavar="RUN", help="where to write"
-    )
-
+    command("demo", "train and score an encoder on bundled digits, in about a minute", out="RUN")
     train = command(
         "train", "train an encoder without labels, or continue a run", "data", out="RUN"
     )
-    _add_training_options(train)
-
-    evaluate = command(
-        "eval", "score a run on labelled images, beside its baselines", "run", "data"
-    )
+    evaluate = command("eval", "score a run on labelled images, beside baselines", "run", "data")
     evaluate.add_argument(
-        "--no-baselines",
-        dest="baselines",
-        action="store_false",
-        help="score only the trained encoder",
+        "--no-baselines", dest="baselines", action="store_false", help="score only the run"
     )
-
     embed = command(
         "embed", "write each image's embedding", "run", "data", out="FILE.npz|.parquet|.csv"
     )
-
     predict = command(
         "predict", "classify images from a few labelled ones", "run", "data", out="FILE.csv"
     )
-    predict.add_argument(
-        "--labelled", type=Path, required=True, metavar="DATA", help="the examples"
-    )
-
+    predict.add_argument("--labelled", required=True, metavar="DATA", help="the examples")
     export = command("export", "write the encoder for plain timm, or as ONNX", "run", out="DIR")
-    export.add_argument("--format", choices=["safetensors", "onnx"], default="safetensors")
-
-    audit = command("audit", "test any model's embeddings for redundancy", "file")
-    audit.add_argument("--seed", type=int, default=0, help="of the sampling and the shuffles")
-
+    export.add_argument("--format", choices=["safetensors", "onnx"])
+    audit = command("audit", "test any model's embeddings for redundancy", "array")
+    audit.add_argument("--seed", metavar="N", help="of the sampling and the shuffles")
     report = command("report", "write report.html for a run, finished or not", "run")
-
     compare = command("compare", "train and score several methods alike", "data", out="DIR")
-    methods = OPTIONS["method"].choices
-    compare.add_argument(
-        "--methods",
-        nargs="+",
-        required=True,
-        choices=methods,
-        metavar="NAME",
-        help=", ".join(methods),
-    )
-    compare.add_argument(
-        "--seeds", type=int, default=3, metavar="N", help="runs of each method (default: 3)"
-    )
-    _add_training_options(compare, without={"method"})
+    methods = ", ".join(OPTIONS["method"].choices)
+    compare.add_argument("--methods", nargs="+", required=True, metavar="NAME", help=methods)
+    compare.add_argument("--seeds", type=int, metavar="N", help="runs of each method (default: 3)")
 
+    for sub, out in ((train, "RUN"), (compare, "DIR --methods NAME...")):
+        sub.usage = f"%(prog)s DATA --out {out} [options]"
+        _add_training_options(sub, "--help-all" in arguments, with_method=sub is train)
     for sub in (evaluate, audit):
         sub.add_argument("--json", action="store_true", help="print one JSON object")
     for sub in (evaluate, embed, predict, report):
-        sub.add_argument("--device", default="auto", help=OPTIONS["device"].help)
-    return parser
+        sub.add_argument("--device", help=OPTIONS["device"].help.text)
+
+    parsed = parser.parse_args(arguments)
+    if parsed.command is None:
+        parser.print_help()
+        parser.exit()
+    for name, value in vars(parsed).items():
+        if name in OPTIONS and isinstance(value, list):
+            setattr(parsed, name, ",".join(value))
+    return parsed
 
 
-def _add_training_options(parser: argparse.ArgumentParser, without: Collection[str] = ()) -> None:
-    out = "DIR --methods NAME..." if without else "RUN"
-    parser.usage = f"%(prog)s DATA --out {out} [options]"
+def _add_training_options(
+    parser: argparse.ArgumentParser, show_all: bool, with_method: bool
+) -> None:
+    parser.add_argument("--help-all", action="help", help="show every option")
     parser.add_argument(
-        "--config", type=Path, metavar="FILE.toml", help="options from a file; flags override them"
+        "--config", metavar="FILE.toml", help="options from a file, under the flags"
     )
-    for group in OPTION_GROUPS:
-        section = parser.add_argument_group(group.__doc__)
-        for option in OPTIONS.values():
-            if option.group is not group or option.name in without:
-                continue
+    for section, options in SECTIONS.items():
+        group = parser.add_argument_group(section.__doc__) if show_all else parser
+        for option in options.values():
+            form: dict[str, Any] = {"metavar": "VALUE" if isinstance(option.default, str) else "N"}
             if isinstance(option.default, bool):
-                section.add_argument(
-                    option.flag, action=argparse.BooleanOptionalAction, help=_help(option)
-                )
-            else:
-                section.add_argument(
-                    option.flag,
-                    type=str,
-                    nargs="+" if isinstance(option.default, tuple) else None,
-                    metavar="N" if not isinstance(option.default, str) else "VALUE",
-                    help=_help(option),
-                )
+                form = {"action": argparse.BooleanOptionalAction}
+            elif isinstance(option.default, tuple):
+                form["nargs"] = "+"
+            if with_method or option.name != "method":
+                group.add_argument(option.flag, help=_help(option, show_all), **form)
 
 
-def _help(option: Option) -> str:
-    choices = f": {', '.join(option.choices)}" if option.choices else ""
-    default = (
-        " ".join(map(str, option.default)) if isinstance(option.default, tuple) else option.default
-    )
-    default = "fitted" if option.is_fitted else default
-    return f"{option.help}{choices}" + (
-        "" if default == "" or default is False else f" (default: {default})"
-    )
+def _help(option: Option, show_all: bool) -> str:
+    if not (show_all or option.help.common):
+        return argparse.SUPPRESS
+    choices = option.choices if show_all or len(option.choices) < 5 else ()
+    text = option.help.text + (f": {', '.join(choices)}" if choices else "")
+    default = "off" if option.default is False else as_text(option.default)
+    if option.help.fitted_to:
+        return f"{text} (fitted to {option.help.fitted_to}{default and '; usually '}{default})"
+    return f"{text} (default: {default})" if default else text

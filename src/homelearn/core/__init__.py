@@ -1,1 +1,1 @@
-"""What the training loop and the methods both stand on."""
+"""What every other package stands on."""

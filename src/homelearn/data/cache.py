@@ -9,15 +9,16 @@ from pathlib import Path
 import msgspec
 import numpy as np
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
 from homelearn.core.devices import send
-from homelearn.data.decode import Pixels, decode
-from homelearn.data.preprocessing import Preprocessing
+from homelearn.core.files import replacing, write_whole
+from homelearn.data.images.decode import Pixels, decode
+from homelearn.data.images.preprocessing import Preprocessing
 from homelearn.data.reading import Skipped, read_each
-from homelearn.data.source import Source
+from homelearn.data.sources.source import Source
 from homelearn.errors import HomelearnError
-from homelearn.files import replacing, write_whole
 
 _PIXELS, _INDEX = "pixels.bin", "index.json"
 _ROWS_A_COPY = 256
@@ -63,6 +64,12 @@ class PixelCache:
     ) -> Tensor:
         """(N, C, size, size) images in about 0..1."""
         return as_float(send(self._read(rows), device), dtype)
+
+    def resized(self, rows: Sequence[int], size: int) -> Tensor:
+        images = as_float(self._read(rows), torch.float32)
+        if images.shape[2] != size:
+            images = F.interpolate(images, size, mode="bilinear", antialias=True)
+        return images
 
     def whole(self, device: torch.device) -> Tensor:
         """Every row as it is stored. The host holds only a few at a time."""

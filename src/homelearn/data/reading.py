@@ -8,10 +8,11 @@ from dataclasses import dataclass, field
 from itertools import islice
 from typing import TypeVar
 
-from homelearn.data.decode import UnreadableImage
-from homelearn.data.source import Source
+from homelearn.core.messages import log, track
+from homelearn.core.text import printable
+from homelearn.data.images.decode import UnreadableImage
+from homelearn.data.sources.source import Source
 from homelearn.errors import HomelearnError
-from homelearn.terminal import printable, say, track
 
 T = TypeVar("T")
 
@@ -31,7 +32,7 @@ class Skipped:
         if not self.tolerated:
             raise HomelearnError(f"Cannot read image {printable(name)}: {reason}")
         self.reasons[name] = reason
-        say(f"Skipped {printable(name)}: {printable(reason)}")
+        log.warning(f"Skipped {printable(name)}: {printable(reason)}")
         if len(self.reasons) == total:
             raise HomelearnError(f"None of the {total} images can be read.")
         if len(self.reasons) > self.tolerated * total:
@@ -79,4 +80,12 @@ def read_each(
         else:
             yield index, result
     if skipped.reasons:
-        say(f"Skipped {len(skipped.reasons)} of {len(indices)} images as unreadable.")
+        log.warning(f"Skipped {len(skipped.reasons)} of {len(indices)} images as unreadable.")
+
+
+def read_batches(
+    source: Source, indices: Sequence[int], work: Callable[[object], T], skipped: Skipped, size: int
+) -> Iterator[tuple[list[int], list[T]]]:
+    results = read_each(source, indices, work, skipped)
+    while batch := list(islice(results, size)):
+        yield [index for index, _ in batch], [result for _, result in batch]

@@ -7,12 +7,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from homelearn.core.seeds import generator
-from homelearn.data.decode import Pixels, UnreadableImage, decode
-from homelearn.data.preprocessing import Preprocessing, Range, fitted_range
+from homelearn.core.text import printable
+from homelearn.data.images.decode import Pixels, UnreadableImage, decode
+from homelearn.data.images.preprocessing import Preprocessing, Range, fitted_range
 from homelearn.data.reading import attempt_each
-from homelearn.data.source import Source
+from homelearn.data.sources.source import Source
 from homelearn.errors import HomelearnError
-from homelearn.terminal import printable
 
 SAMPLE_SIZE = 512
 _GLANCE_SIZE = 32

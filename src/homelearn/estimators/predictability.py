@@ -9,7 +9,7 @@ from sklearn.utils import check_scalar
 from torch import Tensor
 
 from homelearn.estimators.base import Batch, CodeEstimator, CodeNetworks, Table, check_positive
-from homelearn.networks.predictors import UnitPredictors
+from homelearn.models.predictors import UnitPredictors
 
 # No restart may win by outrunning its own predictors. So restarts are compared under perfect
 # predictors where the contexts can be counted, and otherwise after the predictors catch up.

@@ -5,15 +5,15 @@ from torch import Tensor, nn
 
 from homelearn.core.method import Group, Output, Step, Views
 from homelearn.losses import DINOLoss, SwAVLoss
-from homelearn.methods.parts import Projected, Teacher, each_view, output_of
-from homelearn.networks.heads import Prototypes
-from homelearn.options import MethodOptions
+from homelearn.methods.options import DINOOptions, PrototypeOptions
+from homelearn.methods.parts import EMATeacher, Projected, each_view, output_of
+from homelearn.models.heads import Prototypes
 
 CENTRE_MOMENTUM = 0.9
 
 
 class _Clustering(Projected):
-    def __init__(self, encoder: nn.Module, width: int, options: MethodOptions) -> None:
+    def __init__(self, encoder: nn.Module, width: int, options: PrototypeOptions) -> None:
         super().__init__(encoder, width, options)
         self.prototypes = Prototypes(options.head[-1], options.prototypes)
         self._frozen_epochs = options.frozen_prototype_epochs
@@ -31,7 +31,7 @@ class _Clustering(Projected):
 class SwAV(_Clustering):
     """The targets are the network's own scores, balanced over the batch by Sinkhorn."""
 
-    def __init__(self, encoder: nn.Module, width: int, options: MethodOptions) -> None:
+    def __init__(self, encoder: nn.Module, width: int, options: PrototypeOptions) -> None:
         super().__init__(encoder, width, options)
         self.loss = SwAVLoss(options.temperature)
 
@@ -41,13 +41,13 @@ class SwAV(_Clustering):
 
 
 class DINO(_Clustering):
-    """The targets are a moving-average teacher's scores, centred and sharpened."""
+    """The targets are an EMA teacher's scores, centred and sharpened."""
 
     centre: Tensor
 
-    def __init__(self, encoder: nn.Module, width: int, options: MethodOptions) -> None:
+    def __init__(self, encoder: nn.Module, width: int, options: DINOOptions) -> None:
         super().__init__(encoder, width, options)
-        self.teacher = Teacher([self.encoder, self.projector, self.prototypes], options)
+        self.teacher = EMATeacher([self.encoder, self.projector, self.prototypes], options)
         self.register_buffer("centre", torch.zeros(options.prototypes))
         self.loss = DINOLoss(options.temperature, options.teacher_temperature)
 

@@ -5,8 +5,8 @@ from torch import nn
 from homelearn.core.method import Output, Step, Views
 from homelearn.errors import HomelearnError
 from homelearn.losses import HOMELoss, Loss
+from homelearn.methods.options import HOMEOptions, MethodOptions
 from homelearn.methods.parts import Projected, output_of
-from homelearn.options import MethodOptions
 
 
 class LossOnly(Projected):
@@ -26,7 +26,7 @@ class LossOnly(Projected):
 
 
 class HOME(LossOnly):
-    def __init__(self, encoder: nn.Module, width: int, options: MethodOptions) -> None:
+    def __init__(self, encoder: nn.Module, width: int, options: HOMEOptions) -> None:
         super().__init__(encoder, width, options, _home_loss(options))
         self._draws_a_view = options.moments == "self-one"
 
@@ -36,7 +36,7 @@ class HOME(LossOnly):
         return {"view": int(step.generator("self-one").integers(len(views.large)))}
 
 
-def weights_in_use(options: MethodOptions, batch_size: int) -> tuple[float, ...]:
+def weights_in_use(options: HOMEOptions, batch_size: int) -> tuple[float, ...]:
     """HOME's weights as given, or else its defaults for this batch size."""
     if options.weight:
         return options.weight
@@ -45,7 +45,7 @@ def weights_in_use(options: MethodOptions, batch_size: int) -> tuple[float, ...]
     return tuple(float(f"{by_order[order]:.3g}") for order in orders)
 
 
-def _home_loss(options: MethodOptions) -> HOMELoss:
+def _home_loss(options: HOMEOptions) -> HOMELoss:
     orders, weights = options.orders, options.weight
     weight: float | dict[int, float] | None = weights[0] if weights else None
     if len(weights) > 1:

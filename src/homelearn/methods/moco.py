@@ -1,17 +1,17 @@
-"""MoCo: each view must find its key from a moving-average teacher among a queue of past keys."""
+"""MoCo: each view must find its key from an EMA teacher among a queue of past keys."""
 
 from torch import nn
 
 from homelearn.core.method import Output, Step, Views
 from homelearn.losses import MoCoLoss
-from homelearn.methods.parts import Projected, Queue, Teacher, mean_terms, other_views, output_of
-from homelearn.options import MethodOptions
+from homelearn.methods.options import MoCoOptions
+from homelearn.methods.parts import EMATeacher, Projected, Queue, mean_terms, other_views, output_of
 
 
 class MoCo(Projected):
-    def __init__(self, encoder: nn.Module, width: int, options: MethodOptions) -> None:
+    def __init__(self, encoder: nn.Module, width: int, options: MoCoOptions) -> None:
         super().__init__(encoder, width, options)
-        self.teacher = Teacher([self.encoder, self.projector], options)
+        self.teacher = EMATeacher([self.encoder, self.projector], options)
         self.queue = Queue(options.queue_size, options.head[-1])
         self.loss = MoCoLoss(options.temperature)
 

@@ -11,8 +11,8 @@ from torch import Tensor, nn
 from homelearn.core.method import Method, Output, Step, Views
 from homelearn.losses import Terms
 from homelearn.losses.base import mean_of
-from homelearn.networks.heads import mlp
-from homelearn.options import MethodOptions
+from homelearn.methods.options import EMAOptions, MethodOptions
+from homelearn.models.heads import mlp
 
 
 def each_view(network: nn.Module, views: Sequence[Tensor]) -> list[Tensor]:
@@ -62,10 +62,10 @@ class Projected(Method):
         return features, each_view(self.projector, features + each_view(self.encoder, views.small))
 
 
-class Teacher(nn.Module):
-    """A moving average of the student's layers, which no gradient reaches."""
+class EMATeacher(nn.Module):
+    """An exponential moving average of the student's layers, which no gradient reaches."""
 
-    def __init__(self, student: Sequence[nn.Module], options: MethodOptions) -> None:
+    def __init__(self, student: Sequence[nn.Module], options: EMAOptions) -> None:
         super().__init__()
         self.network = copy.deepcopy(nn.Sequential(*student)).requires_grad_(False)
         self._student = list(student)

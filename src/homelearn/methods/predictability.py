@@ -7,9 +7,9 @@ from homelearn.core.devices import send
 from homelearn.core.method import Output, Step, Views
 from homelearn.losses import PredictabilityLoss
 from homelearn.methods.loss_only import LossOnly
+from homelearn.methods.options import PMOptions
+from homelearn.models.predictors import UnitPredictors
 from homelearn.moments.inputs import standardise
-from homelearn.networks.predictors import UnitPredictors
-from homelearn.options import MethodOptions
 
 
 class Adversary(nn.Module):
@@ -37,7 +37,7 @@ class Adversary(nn.Module):
 
 
 class PM(LossOnly):
-    def __init__(self, encoder: nn.Module, width: int, options: MethodOptions) -> None:
+    def __init__(self, encoder: nn.Module, width: int, options: PMOptions) -> None:
         super().__init__(encoder, width, options, PredictabilityLoss(options.predictability))
         self._features = options.head[-1]
         self.adversary = Adversary(self._features) if options.predictor == "learned" else None

@@ -6,24 +6,24 @@ from torch import Tensor, nn
 
 from homelearn.core.method import Group, Output, Step, Views
 from homelearn.losses import Loss, NegativeCosineLoss, NTXentLoss
+from homelearn.methods.options import BYOLOptions, NNCLROptions, SiameseOptions, SimSiamOptions
 from homelearn.methods.parts import (
+    EMATeacher,
     Projected,
     Queue,
-    Teacher,
     each_view,
     mean_terms,
     other_views,
     output_of,
 )
-from homelearn.networks.heads import mlp
-from homelearn.options import MethodOptions
+from homelearn.models.heads import mlp
 
 
 class _Siamese(Projected):
     loss: Loss
 
     def __init__(
-        self, encoder: nn.Module, width: int, options: MethodOptions, final_norm: bool
+        self, encoder: nn.Module, width: int, options: SiameseOptions, final_norm: bool
     ) -> None:
         super().__init__(encoder, width, options, final_norm)
         self.predictor = mlp(options.head[-1], (options.predictor_width, options.head[-1]))
@@ -44,7 +44,7 @@ class _Siamese(Projected):
 class SimSiam(_Siamese):
     """The target is the other view's embedding, behind a stop-gradient."""
 
-    def __init__(self, encoder: nn.Module, width: int, options: MethodOptions) -> None:
+    def __init__(self, encoder: nn.Module, width: int, options: SimSiamOptions) -> None:
         super().__init__(encoder, width, options, final_norm=True)
         self._fixed_rate = options.fixed_predictor_rate
 
@@ -56,11 +56,11 @@ class SimSiam(_Siamese):
 
 
 class BYOL(_Siamese):
-    """The target is a moving-average teacher's embedding of the other view."""
+    """The target is an EMA teacher's embedding of the other view."""
 
-    def __init__(self, encoder: nn.Module, width: int, options: MethodOptions) -> None:
+    def __init__(self, encoder: nn.Module, width: int, options: BYOLOptions) -> None:
         super().__init__(encoder, width, options, final_norm=False)
-        self.teacher = Teacher([self.encoder, self.projector], options)
+        self.teacher = EMATeacher([self.encoder, self.projector], options)
 
     def targets(self, embeddings: Sequence[Tensor], views: Views, step: Step) -> list[Tensor]:
         targets: list[Tensor] = self.teacher(views, step)
@@ -73,7 +73,7 @@ class BYOL(_Siamese):
 class NNCLR(_Siamese):
     """The target is the other view's nearest neighbour in a queue, and the loss contrasts."""
 
-    def __init__(self, encoder: nn.Module, width: int, options: MethodOptions) -> None:
+    def __init__(self, encoder: nn.Module, width: int, options: NNCLROptions) -> None:
         super().__init__(encoder, width, options, final_norm=True)
         self.loss = NTXentLoss(options.temperature)
         self.queue = Queue(options.queue_size, options.head[-1])

@@ -1,1 +1,1 @@
-"""A run: its settings, its folder, and what can be done with it."""
+"""The run folder: its files, its format and its lock."""

@@ -1,6 +1,5 @@
 """The run folder: its files, and how each is written and read. docs/training.md describes them."""
 
-import dataclasses
 import errno
 import io
 import json
@@ -9,7 +8,6 @@ import pickle
 import shutil
 from collections.abc import Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -17,59 +15,26 @@ import filelock
 import msgspec
 import safetensors
 import safetensors.torch
-import tomli_w
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
-from homelearn.data.cache import Layout
-from homelearn.data.preprocessing import Preprocessing
+from homelearn.config.option import as_text
+from homelearn.core.devices import choose_device
+from homelearn.core.files import write_whole
+from homelearn.core.results import Blocks, Shown
+from homelearn.core.seeds import seeded_torch
 from homelearn.errors import HomelearnError, explained
-from homelearn.files import write_whole
-from homelearn.networks.encoders import Architecture
-from homelearn.option_values import OPTIONS, Values
-from homelearn.options import Settings
-from homelearn.runs.defaults import foreign_options
-
-FORMAT = 1
+from homelearn.models.encoder import Encoder
+from homelearn.runs.manifest import FORMAT, Manifest
+from homelearn.runs.migration import migrate_checkpoint, migrate_manifest
+from homelearn.settings.sections import Settings
 
 
-@dataclass(frozen=True)
-class Manifest:
-    """What was settled before step 1."""
+class Run(Shown):
+    """A run folder. It can stand wherever a path can. `network` is a user's own backbone."""
 
-    format: int
-    settings: Settings
-    given: dict[str, Any]
-    """What the user chose. The same choices continue the run, whatever the defaults become."""
-    architecture: Architecture
-    preprocessing: Preprocessing
-    layout: Layout
-    features: int
-    operations: int
-    data: str
-    digest: str
-    """Of the training pixels."""
-    stamp: str | None
-    """Of the files' paths, sizes and times, which can be checked without decoding them."""
-    images: int
-    skipped: dict[str, str]
-    finished: bool = False
-
-    @property
-    def steps(self) -> int:
-        return self.settings.epochs * (self.images // self.settings.batch_size)
-
-    def used_settings(self) -> Values:
-        unused = foreign_options(self.settings.method)
-        values = dataclasses.asdict(self.settings)
-        return {name: values[name] for name in OPTIONS if name in values and name not in unused}
-
-
-class Run:
-    """A run folder. It can stand wherever a path can."""
-
-    def __init__(self, path: str | os.PathLike[str]) -> None:
-        self.path = Path(path)
+    def __init__(self, path: str | os.PathLike[str], network: nn.Module | None = None) -> None:
+        self.path, self.network = Path(path), network
         self.manifest_file = self.path / "run.json"
         self.config_file = self.path / "config.toml"
         self.metrics_file = self.path / "metrics.jsonl"
@@ -83,8 +48,21 @@ class Run:
     def __fspath__(self) -> str:
         return str(self.path)
 
-    def __repr__(self) -> str:
-        return f"Run({str(self.path)!r})"
+    def __str__(self) -> str:
+        return str(self.path)
+
+    def to_dict(self) -> dict[str, Any]:
+        manifest = self.manifest()
+        progress = {"step": self.saved_step(), "steps": manifest.steps}
+        facts = {"path": str(self.path), "finished": manifest.finished, "images": manifest.images}
+        return facts | progress | {"settings": manifest.settings.to_dict()}
+
+    def blocks(self) -> Blocks:
+        if not self.encoder_file.exists():
+            return [f"No run in {self}"]
+        facts = self.to_dict()
+        heading = "Run {path}: step {step} of {steps}, on {images} images.".format_map(facts)
+        return [heading, "  ".join(f"{k}={as_text(v)}" for k, v in facts["settings"].items())]
 
     @property
     def settings(self) -> Settings:
@@ -113,20 +91,28 @@ class Run:
                     f"{self.path} has format {stored['format']}, and this homelearn reads up to "
                     f"{FORMAT}. Upgrade homelearn."
                 )
-            return msgspec.convert(stored, Manifest)
+            return Manifest.from_dict(migrate_manifest(stored))
 
     def write_manifest(self, manifest: Manifest) -> None:
-        write_whole(self.manifest_file, json.dumps(msgspec.to_builtins(manifest), indent=1))
-
-    def write_config(self, manifest: Manifest) -> None:
-        heading = "# The settings of this run. `homelearn train --config` takes this file.\n"
-        write_whole(self.config_file, heading + tomli_w.dumps(manifest.used_settings()))
+        write_whole(self.manifest_file, manifest.to_json())
 
     def metrics(self) -> list[dict[str, Any]]:
         """The rows of metrics.jsonl, without one that a kill cut short."""
         text = self.metrics_file.read_text() if self.metrics_file.exists() else ""
         with _damage_named(self.metrics_file):
             return [json.loads(line) for line in text.split("\n")[:-1]]
+
+    def encoder(
+        self, device: str = "cpu", initial: bool = False, for_training: bool = False
+    ) -> Encoder:
+        """In evaluation mode, as of the last checkpoint; with `initial`, as before training."""
+        with seeded_torch(0, "unused weights"):
+            encoder = Encoder(self.manifest().encoder, self.network, for_training)
+        try:
+            encoder.load_weights(self.weights(initial))
+        except RuntimeError as error:
+            raise HomelearnError(f"The weights in {self.path} do not fit: {error}") from error
+        return encoder.to(choose_device(device)).eval()
 
     def weights(self, initial: bool = False) -> dict[str, Tensor]:
         file = self.initial_file if initial else self.encoder_file
@@ -152,12 +138,12 @@ class Run:
         content = io.BytesIO(self.checkpoint_file.read_bytes())
         with _damage_named(self.checkpoint_file):
             state: dict[str, Any] = torch.load(content, map_location="cpu", weights_only=True)
-        return state
+            return migrate_checkpoint(state)
 
     def write_checkpoint(self, state: Mapping[str, Any]) -> None:
         # Writing the bytes ourselves turns a full disk into an OSError that says so.
         content = io.BytesIO()
-        torch.save(dict(state), content)
+        torch.save({"format": FORMAT, **state}, content)
         write_whole(self.checkpoint_file, content.getvalue())
 
     def drop_cache(self) -> None:
@@ -168,9 +154,7 @@ class Run:
         """Hold the folder for training. The system frees the lock when a process dies."""
         if self.path.exists() and not self.path.is_dir():
             raise NotADirectoryError(errno.ENOTDIR, "Not a folder", str(self.path))
-        ours = [
-            value for value in vars(self).values() if value not in (self.path, self.cache_folder)
-        ]
+        ours = [file for name, file in vars(self).items() if name.endswith("_file")]
         if not self.manifest_file.exists() and (taken := [f for f in ours if f.exists()]):
             raise HomelearnError(f"{taken[0]} would be overwritten. Choose another --out.")
         self.path.mkdir(parents=True, exist_ok=True)

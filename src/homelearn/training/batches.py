@@ -9,29 +9,16 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
+from homelearn.augment.options import AugmentOptions
 from homelearn.augment.views import ViewSet, augment
 from homelearn.core.devices import send
 from homelearn.core.method import Step, Views
 from homelearn.core.seeds import generator
 from homelearn.data.cache import PixelCache, as_float
-from homelearn.data.preprocessing import Preprocessing
-from homelearn.networks.encoders import memory_format
-from homelearn.options import Settings
 
 # The images stay on the device if they take no more than this: a share of a CUDA device's free
 # memory, or bytes of the memory that other devices share with the whole system.
 RESIDENT_SHARE, RESIDENT_BYTES = 0.25, 2**28
-
-
-def plan_views(settings: Settings, fixed_size: bool) -> tuple[ViewSet, ViewSet]:
-    """The large views, and multi-crop's small ones, which show a quarter as much."""
-    size, area = settings.crop_size, (settings.min_crop, settings.max_crop)
-    small_size, small_area = size if fixed_size else size // 2, (area[0] / 2, sum(area) / 4)
-    numbers = range(settings.views + settings.small_views)
-    return (
-        ViewSet(numbers[: settings.views], size, area, solarises=True),
-        ViewSet(numbers[settings.views :], small_size, small_area, solarises=False),
-    )
 
 
 def stays_on_device(cache: PixelCache, device: torch.device) -> bool:
@@ -40,30 +27,24 @@ def stays_on_device(cache: PixelCache, device: torch.device) -> bool:
     return cache.nbytes <= RESIDENT_SHARE * torch.cuda.mem_get_info(device)[0]
 
 
-class Batches:
+class ImageBatches:
     def __init__(
         self,
         cache: PixelCache,
-        preprocessing: Preprocessing,
-        settings: Settings,
+        options: AugmentOptions,
+        views: tuple[ViewSet, ViewSet],
         device: torch.device,
-        fixed_size: bool = False,
-        half: bool = False,
+        may_round: bool = False,
     ) -> None:
-        """With `half`, the network computes in bfloat16."""
-        self.cache, self._preprocessing = cache, preprocessing
-        self._settings, self._device = settings, device
-        self._large, self._small = plan_views(settings, fixed_size)
-        # bfloat16 rounds bytes no more coarsely than an image library does after each operation.
-        # Scaling each image up would magnify that, and a rotation needs finer coordinates.
-        exact = settings.normalise_each or settings.rotate or not cache.layout.as_bytes
-        self._dtype = torch.bfloat16 if half and not exact else torch.float32
+        """With `may_round`, the encoder takes bfloat16 as well as float32."""
+        self.cache, self._options, self._views, self._device = cache, options, views, device
+        # bfloat16 rounds bytes no more coarsely than an image library does after each operation,
+        # but a rotation needs finer coordinates.
+        rounds = may_round and cache.layout.as_bytes and not options.rotate
+        self._dtype = torch.bfloat16 if rounds else torch.float32
         self._order: tuple[int, NDArray[np.int64]] | None = None
         self._reader = ThreadPoolExecutor(1)
         self._ahead: tuple[int, Future[Tensor]] | None = None
-
-    def __len__(self) -> int:
-        return len(self.cache)
 
     def views(self, step: Step) -> Views:
         images = self._images(step)
@@ -71,17 +52,16 @@ class Batches:
         def made(views: ViewSet) -> Sequence[Tensor]:
             if not views.count:
                 return ()
-            normalised = self._preprocessing.normalise(self.augmented(images, step, views))
-            laid_out = normalised.contiguous(memory_format=memory_format(self._settings.encoder))
-            return [laid_out[index :: views.count] for index in range(views.count)]
+            augmented = self.augmented(images, step, views)
+            return [augmented[index :: views.count] for index in range(views.count)]
 
-        return Views(made(self._large), made(self._small))
+        return Views(*map(made, self._views))
 
     def augmented(self, images: Tensor, step: Step, views: ViewSet) -> Tensor:
         return augment(
             images,
             views,
-            self._settings,
+            self._options,
             partial(step.generator, "view"),
             batch_size=step.batch_size,
             rows=step.ranks.rows(step.batch_size),

@@ -1,4 +1,4 @@
-"""The device, the precision and the processes that a sitting runs on."""
+"""The device, the precision and the processes that training runs on."""
 
 import ctypes
 import os
@@ -11,9 +11,9 @@ from datetime import timedelta
 import torch
 import torch.distributed as dist
 
+from homelearn.core.devices import choose_device
 from homelearn.core.ranks import Ranks
-from homelearn.errors import HomelearnError
-from homelearn.options import Precision
+from homelearn.training.options import Precision
 
 # The other processes wait while the first decodes the whole data set.
 _PATIENCE = timedelta(hours=12)
@@ -25,10 +25,6 @@ class Hardware:
     device: torch.device
     ranks: Ranks = field(default_factory=Ranks)
 
-    @property
-    def is_accelerated(self) -> bool:
-        return self.device.type != "cpu"
-
     def precision(self, asked: Precision) -> Precision:
         """bfloat16 only where the hardware has it: emulated, it is many times slower."""
         if asked != "auto":
@@ -38,28 +34,6 @@ class Hardware:
         else:
             native = self.device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()
         return "bfloat16" if native else "float32"
-
-
-def choose_device(name: str = "auto") -> torch.device:
-    counts = {
-        "cuda": torch.cuda.device_count(),
-        "mps": int(torch.backends.mps.is_available()),
-        "cpu": 1,
-    }
-    if name == "auto":
-        name = next(kind for kind, count in counts.items() if count)
-    kind, _, index = name.partition(":")
-    if kind not in counts or not (index.isdigit() or not index):
-        raise HomelearnError(
-            f"--device cannot be {name!r}. Choose from auto, cpu, cuda, cuda:1, mps."
-        )
-    if kind == "cuda":
-        index = index or os.environ.get("LOCAL_RANK", "0")
-    if int(index or 0) >= counts[kind]:
-        raise HomelearnError(
-            f"--device {name} is not available: torch finds {counts[kind]} of them."
-        )
-    return torch.device(kind, int(index)) if kind == "cuda" else torch.device(kind)
 
 
 @contextmanager

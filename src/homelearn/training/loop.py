@@ -3,14 +3,13 @@
 import signal
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from typing import Literal, Protocol
 
-from homelearn.core.method import Output, Step
+from homelearn.core.method import Output, Step, Views
 from homelearn.errors import HomelearnError
-from homelearn.training.batches import Batches
 from homelearn.training.hardware import reusing_memory
 from homelearn.training.trainer import Trainer
 
@@ -18,13 +17,13 @@ MOST_BAD_STEPS_IN_A_ROW = 5
 ROWS_A_RUN = 100
 MOST_STEPS_A_ROW = 500
 # The steps between two waits for a device. A CPU has nothing to wait for.
-LONGEST_STRETCH = {"cpu": 1, "mps": 4, "cuda": 16}
+STEPS_BETWEEN_CHECKS = {"cpu": 1, "mps": 4, "cuda": 16}
 
 Ending = Literal["finished", "out of time", "interrupted", "terminated"]
 
 
-class Keeper(Protocol):
-    """Keeps the record of a run. Only the first process has one."""
+class Checkpointer(Protocol):
+    """Logs and saves a run. Only the first process has one."""
 
     def observe(self, step: Step, output: Output | None) -> None: ...
 
@@ -32,26 +31,30 @@ class Keeper(Protocol):
 
 
 def next_row(done: int, total: int) -> int:
-    """The first count of steps above `done` at which a run's record gets a row."""
+    """The first count of steps above `done` at which a run's metrics get a row."""
     every = max(1, min(MOST_STEPS_A_ROW, total // ROWS_A_RUN))
     return min(total, (done // every + 1) * every) if done else 1
 
 
 def run_steps(
-    trainer: Trainer, batches: Batches, keeper: Keeper | None, deadline: float, save_every: float
+    trainer: Trainer,
+    views_of: Callable[[Step], Views],
+    checkpointer: Checkpointer | None,
+    deadline: float,
+    save_every: float,
 ) -> Ending:
     """Every ending leaves a checkpoint. `deadline` is on the clock of `time.monotonic`."""
     ranks, bad_steps, saved_at = trainer.step.ranks, 0, time.monotonic()
 
     def save() -> None:
-        ranks.from_first(lambda: keeper.save() if keeper else None)
+        ranks.from_first(lambda: checkpointer.save() if checkpointer else None)
 
     with _stop_signals() as received, reusing_memory(trainer.device):
         ending: Ending = "finished"
         while not trainer.is_done:
-            for step, output in _next_stretch(trainer, batches):
-                if keeper:
-                    keeper.observe(step, output)
+            for step, output in _steps_until_check(trainer, views_of):
+                if checkpointer:
+                    checkpointer.observe(step, output)
                 bad_steps = 0 if output else bad_steps + 1
                 if bad_steps >= min(MOST_BAD_STEPS_IN_A_ROW, step.total):
                     raise HomelearnError(
@@ -74,11 +77,15 @@ def run_steps(
     return ending
 
 
-def _next_stretch(trainer: Trainer, batches: Batches) -> list[tuple[Step, Output | None]]:
-    # A row describes the weights of its own step, so no stretch runs past one.
+def _steps_until_check(
+    trainer: Trainer, views_of: Callable[[Step], Views]
+) -> list[tuple[Step, Output | None]]:
+    # A row describes the weights of its own step, so each row is a check.
     first = trainer.step
     until_row = next_row(first.index, first.total) - first.index
-    outputs = trainer.stretch(batches.views, min(LONGEST_STRETCH[trainer.device.type], until_row))
+    outputs = trainer.advance_many(
+        views_of, min(STEPS_BETWEEN_CHECKS[trainer.device.type], until_row)
+    )
     return [(replace(first, index=index), each) for index, each in enumerate(outputs, first.index)]
 
 

@@ -1,8 +1,8 @@
 """Muon: momentum for weight matrices, with each update's singular values brought near 1.
 
-The Muons of torch and timm level every update anew, which would take a sixth of a small encoder's
-step, and always in bfloat16, which a CPU without it in hardware does many times slower. The
-directions that need lifting change slowly, so here one levelling matrix serves several steps.
+The Muons of torch and timm orthogonalise every update anew, which would take a sixth of a small
+encoder's step, and always in bfloat16, which a CPU without it does many times slower. The
+directions that need lifting change slowly, so here one orthogonalising matrix serves several steps.
 """
 
 from collections.abc import Iterable
@@ -46,9 +46,9 @@ class Muon(torch.optim.Optimizer):
         # The first gradients say little about those that follow.
         refreshes = age < REFRESH_EVERY or age % REFRESH_EVERY == 0
         if refreshes:
-            state["leveller"] = leveller(narrow.T if rows > columns else narrow)
+            state["orthogonaliser"] = orthogonaliser(narrow.T if rows > columns else narrow)
         # Loading a checkpoint casts all state to the weights' type.
-        held = state["leveller"].to(self._dtype)
+        held = state["orthogonaliser"].to(self._dtype)
         update = (narrow @ held if rows > columns else held @ narrow).to(weight.dtype)
         if refreshes:
             state["length"] = _length(update) / _length(matrix)
@@ -59,7 +59,7 @@ class Muon(torch.optim.Optimizer):
         weight.addcmul_(update.view(ahead.shape).movedim(-1, 1), factor, value=-rate * scale)
 
 
-def leveller(wide: Tensor) -> Tensor:
+def orthogonaliser(wide: Tensor) -> Tensor:
     """The symmetric Q for which Q·W/‖W‖ has singular values near 1, by Newton–Schulz steps.
 
     They are taken on W·Wᵀ, which is the smaller matrix. In bfloat16 that costs a few percent of

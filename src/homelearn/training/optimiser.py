@@ -9,8 +9,8 @@ from timm.optim.lars import Lars
 from torch import nn
 
 from homelearn.core.method import Group, Method, Step
-from homelearn.options import OptimiserOptions
 from homelearn.training.muon import Muon
+from homelearn.training.options import OptimiserOptions
 
 # Beside Muon, AdamW takes biases, norms and the first layer, at this share of the rate.
 ADAMW_SHARE = 0.1

@@ -13,55 +13,51 @@ from torch.nn.parallel import DistributedDataParallel
 from homelearn.core.method import Method, Output, Step, Views
 from homelearn.core.seeds import seeded_torch
 from homelearn.errors import HomelearnError
-from homelearn.networks.encoders import SMALL, lay_out
-from homelearn.networks.global_norm import GlobalBatchNorm
-from homelearn.networks.small_maps import speed_up_small_maps
-from homelearn.options import Settings
+from homelearn.training.global_norm import GlobalBatchNorm
 from homelearn.training.hardware import Hardware
 from homelearn.training.optimiser import Optimiser
+from homelearn.training.options import LoopOptions, OptimiserOptions
 
 
 class Trainer:
     def __init__(
         self,
         method: Method,
-        settings: Settings,
+        loop: LoopOptions,
+        optimiser: OptimiserOptions,
         images: int,
         hardware: Hardware,
     ) -> None:
-        if settings.batch_size < 2 * hardware.ranks.count:
+        if loop.batch_size < 2 * hardware.ranks.count:
             raise HomelearnError(
-                f"A batch of {settings.batch_size} is too small for {hardware.ranks.count} "
+                f"A batch of {loop.batch_size} is too small for {hardware.ranks.count} "
                 "processes: each needs 2 images or more."
             )
-        per_epoch = images // settings.batch_size
+        per_epoch = images // loop.batch_size
         self.step = Step(
             0,
-            settings.epochs * per_epoch,
+            loop.epochs * per_epoch,
             per_epoch,
-            settings.batch_size,
-            settings.seed,
+            loop.batch_size,
+            loop.seed,
             hardware.ranks,
         )
         self.device = hardware.device
         self.method = method.to(self.device).train()
-        lay_out(method, settings.encoder)
-        self.half = hardware.precision(settings.precision) == "bfloat16"
-        dtype = torch.bfloat16 if self.half else next(method.parameters()).dtype
-        self._optimiser = Optimiser(method, settings, dtype)
+        self.mixed_precision = hardware.precision(loop.precision) == "bfloat16"
+        dtype = torch.bfloat16 if self.mixed_precision else next(method.parameters()).dtype
+        self._optimiser = Optimiser(method, optimiser, dtype)
         self._statistics = [
             buffer
             for layer in method.modules()
             if getattr(layer, "track_running_stats", False)
             for buffer in layer.buffers(recurse=False)
         ]
-        if not hardware.is_accelerated and (self.half or settings.encoder == SMALL):
-            speed_up_small_maps(method.encoder)
         self._is_compiled = False
-        self._network: nn.Module = method
+        self._parallel: nn.Module = method
         if hardware.ranks.count > 1:
             # Buffers need no broadcast: every process computes them from the global batch.
-            self._network = DistributedDataParallel(method, broadcast_buffers=False)
+            self._parallel = DistributedDataParallel(method, broadcast_buffers=False)
 
     def compile(self) -> None:
         """The work happens in the next step. On CUDA, replayed graphs spare the kernel launches."""
@@ -86,10 +82,10 @@ class Trainer:
             torch.compiler.cudagraph_mark_step_begin()
         with (
             seeded_torch(step.seed, "layers", step.index, ranks.rank, device=self.device),
-            torch.autocast(self.device.type, torch.bfloat16, enabled=self.half),
+            torch.autocast(self.device.type, torch.bfloat16, enabled=self.mixed_precision),
             GlobalBatchNorm() if ranks.count > 1 else nullcontext(),
         ):
-            output: Output = self._network(views, step)
+            output: Output = self._parallel(views, step)
         output.loss.backward()
         return output
 
@@ -105,7 +101,7 @@ class Trainer:
         self.step = replace(self.step, index=self.step.index + 1)
         return None
 
-    def stretch(self, views_of: Callable[[Step], Views], count: int) -> list[Output | None]:
+    def advance_many(self, views_of: Callable[[Step], Views], count: int) -> list[Output | None]:
         """What `count` calls of `advance` give, but the host waits for the device only once.
 
         The steps are taken unchecked. If one was not finite, all are undone and taken singly.

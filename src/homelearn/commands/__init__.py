@@ -1,0 +1,1 @@
+"""One public function for each command: open, embed, call a task, write."""

@@ -1,0 +1,22 @@
+"""`load`: a run's encoder."""
+
+from torch import nn
+
+from homelearn.core.files import PathLike
+from homelearn.core.messages import log
+from homelearn.models.encoder import Encoder
+from homelearn.runs.folder import Run
+
+
+def load(
+    run: PathLike, *, device: str = "cpu", network: nn.Module | None = None, initial: bool = False
+) -> Encoder:
+    """A run's encoder, in evaluation mode; with `initial`, as it was before training.
+
+    If the run trained your own module, pass one of that class as `network`.
+    """
+    run = Run(run, network)
+    encoder, steps = run.encoder(device, initial), run.manifest().steps
+    if not initial and (step := run.saved_step()) < steps:
+        log.warning(f"{run} is unfinished: this is its encoder at step {step} of {steps}.")
+    return encoder

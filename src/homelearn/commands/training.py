@@ -1,0 +1,33 @@
+"""`train`: start a run, continue it, or find it finished."""
+
+import time
+from typing import Any
+
+from torch import nn
+
+from homelearn.config.option import seconds
+from homelearn.core.files import PathLike
+from homelearn.fitting.lifecycle import fit_run
+from homelearn.models.backbones import ModuleBackbone
+from homelearn.runs.folder import Run
+from homelearn.settings.choices import Choices
+from homelearn.training.hardware import claim
+
+
+def train(data: object, out: PathLike, *, config: PathLike | None = None, **options: Any) -> Run:
+    """Train an encoder on `data` without labels, in the folder `out`.
+
+    `data` is a path, an array, a list of images or a torch Dataset. `options` are those of
+    `homelearn train --help-all`, with underscores; they override the TOML file `config`. `encoder`
+    may also be your own module from (N, C, H, W) to (N, D), of which a copy is trained.
+
+    The same call again continues an unfinished run, and does nothing to a finished one.
+    """
+    run = Run(out)
+    if isinstance(options.get("encoder"), nn.Module):
+        run, options["encoder"] = Run(out, options["encoder"]), ModuleBackbone.name
+    choices = Choices(options, config)
+    deadline = time.monotonic() + seconds(choices.runtime.max_time)
+    with claim(choices.runtime.device) as hardware:
+        fit_run(run, data, choices, hardware, deadline)
+    return run

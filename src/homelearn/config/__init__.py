@@ -1,0 +1,1 @@
+"""How options are declared, checked and read. It imports no torch, so that help is quick."""

@@ -1,0 +1,1 @@
+"""Turning one item into pixels."""

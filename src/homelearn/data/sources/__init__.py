@@ -1,0 +1,1 @@
+"""Finding the items of DATA, with their labels, splits and groups."""

@@ -1,1 +1,0 @@
-"""Scoring frozen features with labels."""

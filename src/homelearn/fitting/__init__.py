@@ -1,0 +1,1 @@
+"""Taking a run from its first plan to its report."""

@@ -1,0 +1,80 @@
+"""A fixed sample of the training images, which the monitors and the report look at."""
+
+import json
+from dataclasses import asdict, dataclass
+from typing import Self
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from homelearn.core.files import write_whole
+from homelearn.core.seeds import generator
+from homelearn.core.text import printable
+from homelearn.data.cache import PixelCache
+from homelearn.data.sources.source import Source
+from homelearn.models.encoder import Encoder
+from homelearn.runs.folder import Run
+from homelearn.runs.manifest import Manifest
+from homelearn.tasks.folds import assign_folds
+from homelearn.tasks.scores import number_classes
+
+MOST_IMAGES = 2000
+FEWEST_IMAGES = 200
+MOST_FLOPS = 1e12
+
+
+@dataclass(frozen=True)
+class Holdout:
+    """The labelled images of a sample, a fifth of them held out."""
+
+    members: Tensor
+    labels: Tensor
+    is_test: Tensor
+
+
+@dataclass(frozen=True)
+class Sample:
+    rows: list[int]
+    """Rows of the pixel cache, in random order."""
+    names: list[str]
+    labels: list[str | None]
+    groups: list[str | None]
+
+    @classmethod
+    def draw(cls, source: Source, cache: PixelCache, manifest: Manifest) -> Self:
+        affordable = int(MOST_FLOPS / max(manifest.encoder.flops, 1))
+        size = max(FEWEST_IMAGES, min(MOST_IMAGES, affordable))
+        order = generator(0, "sample").permutation(len(cache))
+        # Where labels are few, they get half of the places before chance decides the rest.
+        labelled = np.array([source.labels[index] is not None for index in cache.kept])[order]
+        first = labelled & (labelled.cumsum() <= size // 2)
+        rows = order[np.sort(np.argsort(~first, kind="stable")[:size])].tolist()
+        indices = cache.kept[rows].tolist()
+        return cls(
+            rows,
+            [printable(source.names[index]) for index in indices],
+            [label and printable(label) for label in (source.labels[index] for index in indices)],
+            [source.groups[index] if source.groups else None for index in indices],
+        )
+
+    @classmethod
+    def read(cls, run: Run) -> Self:
+        return cls(**json.loads((run.cache_folder / "sample.json").read_bytes()))
+
+    def write(self, run: Run) -> None:
+        write_whole(run.cache_folder / "sample.json", json.dumps(asdict(self)))
+
+    def holdout(self) -> Holdout | None:
+        members = [place for place, label in enumerate(self.labels) if label is not None]
+        classes, labels = number_classes(self.labels[place] for place in members)
+        if len(classes) < 2:
+            return None
+        folds = assign_folds(labels.numpy(), [self.groups[place] for place in members])
+        is_test = torch.from_numpy(folds == 0)
+        return Holdout(torch.tensor(members), labels, is_test) if is_test.any() else None
+
+    def features(self, encoder: Encoder, cache: PixelCache) -> Tensor:
+        step, size = encoder.batch_size, encoder.preprocessing.size
+        chunks = (self.rows[start : start + step] for start in range(0, len(self.rows), step))
+        return torch.cat([encoder.infer(cache.resized(rows, size)) for rows in chunks])

@@ -1,0 +1,142 @@
+"""The encoder: preprocessing, then a backbone, then an adapter, built from one description."""
+
+import copy
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor, nn
+from torch.utils.flop_counter import FlopCounterMode
+
+from homelearn.data.images.decode import decode
+from homelearn.data.images.preprocessing import Preprocessing
+from homelearn.data.reading import Skipped, read_batches
+from homelearn.data.sources.opening import open_source
+from homelearn.errors import HomelearnError
+from homelearn.models.backbones import AnyBackbone
+from homelearn.models.small_maps import speed_up_small_maps
+from homelearn.models.whitening import first_layers
+
+_PIXELS_A_BATCH = 2**18
+
+
+@dataclass(frozen=True)
+class EncoderSpec:
+    """All that is needed to build an encoder again. A run stores it, so defaults can move on."""
+
+    preprocessing: Preprocessing
+    backbone: AnyBackbone
+    whitened: bool = False
+    """The first convolution and its norm are fixed."""
+    frozen_statistics: bool = False
+    width: int = 0
+    flops: int = 0
+    """For one image. `Encoder.measure` gives this and the width."""
+
+
+class Encoder(nn.Module):
+    """Maps (N, C, S, S) images in 0..1 to (N, D). `embed` also reads, resizes and scales them."""
+
+    def __init__(
+        self, spec: EncoderSpec, network: nn.Module | None = None, for_training: bool = False
+    ) -> None:
+        """A copy of `network` stands in for the one that the description would build.
+
+        Only `for_training` are layers frozen and sped up, so users get an ordinary module.
+        """
+        super().__init__()
+        self.spec, self.preprocessing = spec, spec.preprocessing
+        self.backbone = spec.backbone.build() if network is None else copy.deepcopy(network)
+        self.adapter: nn.Module = nn.Identity()
+        for weight in self.backbone.parameters():
+            if weight.ndim == 4:
+                weight.data = weight.data.contiguous(memory_format=spec.backbone.memory_format)
+        fixed = nn.ModuleList()
+        if for_training:
+            speed_up_small_maps(self.backbone)
+            fixed.extend(first_layers(self.backbone) if spec.whitened else ()).requires_grad_(False)
+            fixed.extend(self.backbone.modules() if spec.frozen_statistics else ())
+        self._frozen_norms = [each for each in fixed if getattr(each, "track_running_stats", False)]
+
+    def train(self, mode: bool = True) -> Self:
+        super().train(mode)
+        for norm in self._frozen_norms:
+            norm.eval()
+        return self
+
+    def forward(self, images: Tensor) -> Tensor:
+        backbone = self.spec.backbone
+        inputs = self.preprocessing.normalise(images)
+        inputs = inputs.contiguous(memory_format=backbone.memory_format)
+        features: Tensor = self.adapter(backbone.features(self.backbone, inputs))
+        return features
+
+    def weights(self) -> dict[str, Tensor]:
+        """As a run stores them: under the backbone's own names, so that they load into it."""
+        return self.backbone.state_dict()
+
+    def load_weights(self, weights: Mapping[str, Tensor]) -> None:
+        self.backbone.load_state_dict(weights)
+
+    @property
+    def batch_size(self) -> int:
+        return max(8, _PIXELS_A_BATCH // self.preprocessing.size**2)
+
+    def embed(self, images: object) -> NDArray[np.float32]:
+        """(N, D) float32 for paths, PIL images, arrays, tensors, a Dataset or a folder.
+
+        An unreadable image is an error, so that row i always belongs to image i.
+        """
+        if isinstance(images, list | tuple) and not images:
+            return np.empty((0, self.spec.width), np.float32)
+        source = open_source(images)
+        batches = read_batches(
+            source,
+            range(len(source)),
+            lambda item: self.preprocessing.prepare(decode(item)),
+            Skipped(tolerated=0),
+            self.batch_size,
+        )
+        return np.concatenate([self.infer(np.stack(pixels)) for _, pixels in batches])
+
+    @torch.no_grad()
+    def infer(self, images: Tensor | NDArray[np.float32]) -> Tensor:
+        """Features in float32 on the CPU. The module's mode and buffers stay as they were."""
+        images = torch.as_tensor(images)
+        like = next(self.parameters(), images)
+        with _evaluating(self), torch.autocast(like.device.type, enabled=False):
+            features: Tensor = self(images.to(like).contiguous())
+        return features.float().cpu()
+
+    @torch.no_grad()
+    def measure(self) -> tuple[int, int]:
+        """The width of the output, and the FLOPs for one image."""
+        channels, size = self.preprocessing.channels, self.preprocessing.size
+        probe = copy.deepcopy(self).cpu().eval().requires_grad_(False)
+        try:
+            with FlopCounterMode(display=False) as counter:
+                features = probe(torch.zeros(2, channels, size, size))
+        except (RuntimeError, AssertionError, ValueError) as error:
+            raise HomelearnError(
+                f"The encoder cannot take {channels}×{size}×{size} images. "
+                f"Try another --image-size. It said: {error}"
+            ) from error
+        if not isinstance(features, Tensor) or features.ndim != 2:
+            got = tuple(features.shape) if isinstance(features, Tensor) else type(features).__name__
+            raise HomelearnError(f"An encoder must give (images, features), and this gives {got}.")
+        return features.shape[1], counter.get_total_flops() // 2
+
+
+@contextmanager
+def _evaluating(module: nn.Module) -> Iterator[None]:
+    modes = [(layer, layer.training) for layer in module.modules()]
+    module.eval()
+    try:
+        yield
+    finally:
+        for layer, mode in modes:
+            layer.training = mode

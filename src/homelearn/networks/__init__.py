@@ -1,1 +1,0 @@
-"""Encoders, and the small networks that methods put on them."""

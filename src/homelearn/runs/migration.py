@@ -1,0 +1,34 @@
+"""Reading the files of a run of format 1 as those of today's format."""
+
+import re
+from typing import Any
+
+
+def migrate_manifest(stored: dict[str, Any]) -> dict[str, Any]:
+    if stored["format"] > 1:
+        return stored
+    settings = stored["settings"]
+    kind = {"small": "small", "own": "module"}.get(settings["encoder"], "timm")
+    weights = settings["encoder"] if settings["pretrained"] else ""
+    encoder = {
+        "preprocessing": stored["preprocessing"],
+        "backbone": stored["architecture"] | {"kind": kind, "weights": weights},
+        "whitened": settings.get("whiten", False),
+        "frozen_statistics": settings["frozen_statistics"],
+        "width": stored["features"],
+        "flops": stored["operations"],
+    }
+    return stored | {"encoder": encoder}
+
+
+def migrate_checkpoint(state: dict[str, Any]) -> dict[str, Any]:
+    if "format" in state:
+        return state
+    for optimiser in state["optimiser"]:
+        for of_weight in optimiser["state"].values():
+            if "leveller" in of_weight:
+                of_weight["orthogonaliser"] = of_weight.pop("leveller")
+    encoder = re.compile(r"^(encoder|teacher\.network\.0)\.")
+    return state | {
+        "method": {encoder.sub(r"\1.backbone.", k): v for k, v in state["method"].items()}
+    }

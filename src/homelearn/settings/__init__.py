@@ -1,0 +1,1 @@
+"""From defaults, a recipe, a file and flags, to the settings of a run."""

@@ -1,0 +1,131 @@
+"""Defaults that fit the data and the hardware. None depends on the clock or on the rank count."""
+
+from dataclasses import replace
+
+from homelearn.augment.options import PRESETS, AugmentOptions
+from homelearn.data.survey import Survey
+from homelearn.errors import HomelearnError
+from homelearn.methods.loss_only import weights_in_use
+from homelearn.methods.options import DEFAULTS, HOMEOptions, MethodOptions, RedundancyOptions
+from homelearn.models.backbones import SmallBackbone, choose_backbone
+from homelearn.models.options import EncoderOptions
+from homelearn.settings.choices import Choices
+from homelearn.settings.sections import Settings
+from homelearn.training.hardware import Hardware
+from homelearn.training.options import OPTIMISERS, LoopOptions, OptimiserOptions
+
+# The budget of a default run: an encoder's forward FLOPs, summed over the images of all steps.
+# On a CPU with bfloat16 it takes 2 cores about 10 minutes.
+BUDGET = {"cpu": 2.8e13, "mps": 4e14, "cuda": 1e16}
+FLOAT32_CPU_SHARE = 0.6
+# What else a step costs, measured in the same unit: the optimiser, and work on each pixel.
+FLOPS_A_STEP = 5e8
+FLOPS_AN_IMAGE_PIXEL, FLOPS_A_VIEW_PIXEL, FLOPS_A_ROTATED_PIXEL = 1500, 3500, 2500
+MOST_PRETRAINED_EPOCHS = 20
+# A stand-in for the memory of a batch.
+MOST_FLOPS_A_BATCH = {"cpu": 1e11, "mps": 2e11, "cuda": 5e11}
+
+
+def fit_encoder(choices: Choices, survey: Survey, device: str) -> EncoderOptions:
+    device, preset = "cpu" if choices.run.recipe == "quick" else device, _preset(choices, survey)
+    options = choices.over(EncoderOptions())
+    if device != "cpu" or options.pretrained:
+        options = choices.over(EncoderOptions(encoder="resnet18"))
+    backbone = choose_backbone(options)
+    # Scaling images that vary little would bury their signal, unless each is normalised.
+    is_faint = all(s < 0.1 * abs(m) for m, s in zip(survey.mean, survey.std, strict=True))
+    fitted = replace(
+        options,
+        image_size=backbone.usual_size(survey.side, device),
+        # It did not help on textures, and has too few filters for the patches of many bands.
+        whiten=isinstance(backbone, SmallBackbone) and preset == "photo" and survey.channels <= 3,
+        normalise_each=not options.pretrained and (preset == "texture" or is_faint),
+        # Batch-norm statistics taken from augmented views would undo the pretraining.
+        frozen_statistics=options.pretrained,
+    )
+    return choices.over(fitted)
+
+
+def fit_settings(
+    choices: Choices, survey: Survey, encoder: EncoderOptions, fixed_size: bool
+) -> Settings:
+    """All but what `fit_schedule` adds."""
+    return Settings(
+        choices.run,
+        encoder,
+        choices.over(LoopOptions()),
+        _augment(choices, survey, encoder.image_size, fixed_size),
+        _optimiser(choices, encoder),
+        _method(choices, encoder),
+    )
+
+
+def _preset(choices: Choices, survey: Survey) -> str:
+    return choices.over(PRESETS["photo" if survey.upright else "texture"]).augment
+
+
+def _augment(choices: Choices, survey: Survey, size: int, fixed_size: bool) -> AugmentOptions:
+    preset = _preset(choices, survey)
+    fitted = replace(PRESETS[preset], crop_size=size)
+    if fixed_size:
+        fitted = replace(fitted, max_crop=1.0)
+    elif preset == "texture":
+        # Half the side and a quarter of the area keep a texture at the scale it is embedded at.
+        fitted = replace(fitted, crop_size=min(size, max(16, size // 2)))
+    if preset == "photo" and size > 64:
+        fitted = replace(fitted, min_crop=0.2, blur=0.3)
+    if survey.channels != 3:
+        fitted = replace(fitted, saturation=0.0, hue=0.0, greyscale=0.0)
+    if not survey.is_8_bit:
+        fitted = replace(fitted, solarise=0.0)
+    options = choices.over(fitted)
+    low, high = options.min_crop, options.max_crop
+    options = choices.over(replace(options, min_crop=min(low, high), max_crop=max(low, high)))
+    if options.min_crop > options.max_crop:
+        raise HomelearnError("--min-crop cannot exceed --max-crop.")
+    return options
+
+
+def _optimiser(choices: Choices, encoder: EncoderOptions) -> OptimiserOptions:
+    fitted = OPTIMISERS[
+        choices.over(OPTIMISERS["adamw" if encoder.pretrained else "muon"]).optimiser
+    ]
+    return choices.over(replace(fitted, encoder_rate=0.02) if encoder.pretrained else fitted)
+
+
+def _method(choices: Choices, encoder: EncoderOptions) -> MethodOptions:
+    fitted = choices.over(DEFAULTS[choices.run.method])
+    if isinstance(fitted, RedundancyOptions) and encoder.encoder != SmallBackbone.name:
+        fitted = replace(fitted, head=(1024, 1024, 512))
+    if isinstance(fitted, HOMEOptions) and fitted.moments == "cross" and fitted.orders != (2,):
+        fitted = replace(fitted, views=3)
+    return choices.over(fitted)
+
+
+def fit_schedule(
+    choices: Choices, settings: Settings, images: int, flops: int, hardware: Hardware
+) -> Settings:
+    """`settings` with epochs, batch size and precision, for an encoder of `flops` an image."""
+    device, precision = hardware.device.type, hardware.precision(settings.loop.precision)
+    image, view = settings.encoder.image_size**2, settings.augment.crop_size**2
+    a_view_pixel = FLOPS_A_VIEW_PIXEL + FLOPS_A_ROTATED_PIXEL * bool(settings.augment.rotate)
+    cost = flops * view / image + FLOPS_AN_IMAGE_PIXEL * image + a_view_pixel * view
+    budget = BUDGET["cpu" if settings.run.recipe == "quick" else device]
+    if device == "cpu" and precision == "float32":
+        budget *= FLOAT32_CPU_SHARE
+
+    batch_size, most_epochs = LoopOptions.batch_size, LoopOptions.epochs
+    if images >= 10_000 and budget / cost >= 500_000:
+        batch_size *= 2
+    if settings.encoder.pretrained:
+        batch_size, most_epochs = batch_size // 2, MOST_PRETRAINED_EPOCHS
+    while batch_size > 16 and batch_size * cost > MOST_FLOPS_A_BATCH[device]:
+        batch_size //= 2
+    epochs = round(budget / (cost + FLOPS_A_STEP / batch_size) / images)
+    loop = choices.over(LoopOptions(epochs=max(1, min(most_epochs, epochs)), batch_size=batch_size))
+    loop = replace(loop, batch_size=min(loop.batch_size, images), precision=precision)
+    method = settings.method
+    if isinstance(method, HOMEOptions):
+        # Written out, the default weights stay with the run whatever later releases choose.
+        method = replace(method, weight=weights_in_use(method, loop.batch_size))
+    return replace(settings, loop=loop, method=method)

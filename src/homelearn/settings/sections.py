@@ -1,0 +1,64 @@
+"""All sections together. Like them, this imports no torch, so that `--help` answers at once."""
+
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
+
+import msgspec
+
+from homelearn.augment.options import AugmentOptions
+from homelearn.config.option import Help, Section, options_of
+from homelearn.methods.options import DEFAULTS, MethodOptions
+from homelearn.models.options import EncoderOptions
+from homelearn.training.options import LoopOptions, OptimiserOptions, RuntimeOptions
+
+if TYPE_CHECKING:
+    MethodName = str
+else:
+    MethodName = Literal[*DEFAULTS]
+
+
+class RunOptions(Section):
+    """The run"""
+
+    method: Annotated[MethodName, Help("the self-supervised method", common=True)] = "home"
+    recipe: Annotated[
+        Literal["", "quick", "fast-cifar10", "paper-cifar10"], Help("a named set of options")
+    ] = ""
+
+
+@dataclass(frozen=True)
+class Settings:
+    """All that decides a run's result."""
+
+    run: RunOptions
+    encoder: EncoderOptions
+    loop: LoopOptions
+    augment: AugmentOptions
+    optimiser: OptimiserOptions
+    method: MethodOptions
+
+    def to_dict(self) -> dict[str, Any]:
+        """By option name, as files and flags have them."""
+        return {name: value for part in asdict(self).values() for name, value in part.items()}
+
+    @classmethod
+    def from_dict(cls, values: Mapping[str, Any]) -> Self:
+        kinds = [*_COMMON_SECTIONS, type(DEFAULTS[values["method"]])]
+        sections: list[Any] = [msgspec.convert(values, kind) for kind in kinds]
+        return cls(*sections)
+
+
+_COMMON_SECTIONS = (RunOptions, EncoderOptions, LoopOptions, AugmentOptions, OptimiserOptions)
+
+SECTIONS = {kind: options_of(kind) for kind in (*_COMMON_SECTIONS, RuntimeOptions)} | {
+    MethodOptions: {
+        name: option for each in DEFAULTS.values() for name, option in options_of(each).items()
+    }
+}
+OPTIONS = {name: option for section in SECTIONS.values() for name, option in section.items()}
+
+
+def foreign_options(method: str) -> set[str]:
+    """The method options that this method has no use for."""
+    return set(SECTIONS[MethodOptions]) - set(options_of(DEFAULTS[method]))

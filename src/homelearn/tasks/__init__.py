@@ -1,0 +1,1 @@
+"""Functions from arrays to results. They know no folder, network or terminal."""

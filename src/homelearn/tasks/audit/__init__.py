@@ -1,0 +1,1 @@
+"""Testing features for redundancy."""

@@ -1,0 +1,83 @@
+"""The linear probe: logistic regression on frozen features.
+
+scikit-learn's solver finds the same weights, but without a preconditioner it makes `eval` slower.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from numpy.typing import NDArray
+from torch import Tensor
+
+Features = Tensor | NDArray[np.float32]
+
+# The prior's strength is fixed, so nothing is tuned on any split. It fades as labels grow.
+PRIOR = 0.03
+ITERATIONS = 100
+
+
+@dataclass(frozen=True)
+class Probe:
+    mean: Tensor
+    weight: Tensor
+    bias: Tensor
+
+    def __call__(self, features: Features) -> Tensor:
+        return (torch.as_tensor(features).float() - self.mean) @ self.weight + self.bias
+
+
+class ProbeFitter:
+    """Fits probes to subsets of one set of features, whose scale it learns without labels."""
+
+    def __init__(self, features: Tensor) -> None:
+        features = features.float()
+        self._mean, spread = features.mean(0), features.std(0, correction=0)
+        # A nearly dead feature must not be blown up to the scale of the others.
+        self._scale = 1 / (spread + 0.1 * spread.mean() + 1e-12)
+
+    def fit(self, features: Tensor, labels: Tensor, classes: int) -> Probe:
+        x = (features.float() - self._mean).mul_(self._scale)
+        count, width = x.shape
+        basis = _preconditioner(x, penalty := PRIOR * width / count)
+        x, stiffness = x @ basis, basis.square().sum(0)[:, None]
+        targets = F.one_hot(labels, classes).float()
+        solution = torch.zeros(basis.shape[1] + 1, classes)
+        weight, bias = solution[:-1], solution[-1]
+
+        def loss_and_gradient() -> Tensor:
+            log_odds = torch.addmm(bias, x, weight).log_softmax(1)
+            error = (log_odds.exp() - targets) / count
+            solution.grad = torch.cat(
+                [(error.T @ x).T + penalty * stiffness * weight, error.sum(0)[None]]
+            )
+            return penalty / 2 * (stiffness * weight**2).sum() - (log_odds * targets).sum() / count
+
+        solver = torch.optim.LBFGS(
+            [solution],
+            max_iter=ITERATIONS,
+            history_size=10,
+            line_search_fn="strong_wolfe",
+            tolerance_grad=1e-4,
+            tolerance_change=1e-6,
+        )
+        solver.step(loss_and_gradient)
+        unseen = targets.sum(0) == 0
+        return Probe(
+            self._mean,
+            self._scale[:, None] * (basis @ weight),
+            bias.masked_fill(unseen, -torch.inf),
+        )
+
+
+def _preconditioner(x: Tensor, penalty: float) -> Tensor:
+    """Orthogonal directions, scaled so that L-BFGS converges in a few dozen steps."""
+    count, width = x.shape
+    if count < width:
+        _, singular, directions = torch.linalg.svd(x, full_matrices=False)
+        variances, axes = singular.square() / count, directions.T
+    else:
+        variances, axes = torch.linalg.eigh(x.T @ x / count)
+    basis: Tensor = axes * (0.1 * variances.clamp(min=0) + penalty).rsqrt()
+    return basis

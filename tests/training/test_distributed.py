@@ -1,0 +1,66 @@
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+import rank_worker
+import torch
+from small_methods import CASES
+
+import homelearn
+from homelearn.runs.folder import Run
+
+
+def torchrun(processes, *arguments):
+    launcher = [
+        sys.executable,
+        "-m",
+        "torch.distributed.run",
+        "--standalone",
+        "--local-addr=127.0.0.1",
+    ]
+    command = [*launcher, f"--nproc-per-node={processes}", *map(str, arguments)]
+    done = subprocess.run(command, capture_output=True, text=True, timeout=300)
+    assert done.returncode == 0, done.stderr
+    return done
+
+
+@pytest.mark.parametrize("processes", [2, 3])
+def test_gradients_equal_those_of_one_process_for_every_method(processes, tmp_path):
+    torchrun(processes, rank_worker.__file__, tmp_path)
+    alone = rank_worker.outcomes()
+    for rank in range(processes):
+        for case, ours, theirs in zip(
+            CASES, torch.load(tmp_path / f"{rank}.pt"), alone, strict=True
+        ):
+            torch.testing.assert_close(
+                ours, theirs, rtol=1e-6, atol=1e-8, msg=lambda m, c=case: f"{c}: {m}"
+            )
+
+
+def test_a_run_continues_on_another_number_of_processes(data, tmp_path):
+    options = {
+        "epochs": 2,
+        "batch_size": 11,
+        "optimiser": "sgd",
+        "precision": "float32",
+        "device": "cpu",
+    }
+    flags = [f"--{name.replace('_', '-')}={value}" for name, value in options.items()]
+    moved = Run(tmp_path / "moved")
+    homelearn.train(data, moved, max_time=0, **options)
+    done = torchrun(2, "-m", "homelearn", "train", data, "--out", moved.path, *flags)
+    assert done.stderr.count("Continuing from step 1.") == 1
+    assert moved.is_finished
+
+    alone = homelearn.train(data, tmp_path / "alone", **options)
+    torch.testing.assert_close(moved.weights(), alone.weights(), rtol=0, atol=5e-3)
+    for key in ("step", "learning_rate"):
+        assert [row[key] for row in moved.metrics()] == [row[key] for row in alone.metrics()]
+
+
+def test_embedding_under_torchrun_gives_each_image_one_row(run, data, tmp_path):
+    torchrun(2, "-m", "homelearn", "embed", run.path, data, "--out", tmp_path / "e.npz")
+    assert np.array_equal(
+        np.load(tmp_path / "e.npz")["embeddings"], homelearn.load(run).embed(data)
+    )
