@@ -26,7 +26,14 @@ def train(data: Path, out: Path, method: str) -> None:
     with open(out.parent / "log", "a") as log, contextlib.redirect_stderr(log):
         # A checkpoint after every step puts many of the kills inside a write.
         homelearn.train(
-            data, out, method=method, epochs=12, batch_size=24, checkpoint_every=0, device="cpu"
+            data,
+            out,
+            encoder="small",
+            method=method,
+            epochs=12,
+            batch_size=24,
+            checkpoint_every=0,
+            device="cpu",
         )
 
 

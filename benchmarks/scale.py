@@ -5,15 +5,12 @@ python benchmarks/scale.py FOLDER [--counts 50000 500000]
 
 import argparse
 import io
-import os
 import shutil
-import subprocess
-import sys
-import time
 from pathlib import Path
 
 import numpy as np
 from PIL import Image
+from timing import timed_command
 
 FILES_A_FOLDER = 10_000
 
@@ -33,12 +30,7 @@ def write_images(folder: Path, count: int) -> None:
 
 
 def measure(*arguments: object) -> str:
-    began = time.monotonic()
-    command = [sys.executable, "-m", "homelearn", *map(str, arguments)]
-    process = subprocess.Popen(command, stderr=subprocess.DEVNULL)
-    _, status, usage = os.wait4(process.pid, 0)
-    assert status == 0, command
-    return f"{time.monotonic() - began:.0f} | {usage.ru_maxrss / 1024:.0f}"
+    return "{seconds} | {mib}".format_map(timed_command(*arguments))
 
 
 if __name__ == "__main__":
@@ -51,7 +43,7 @@ if __name__ == "__main__":
     for count in options.counts:
         data, run = options.folder / "data", options.folder / f"run-{count}"
         write_images(data, count)
-        flags = ["--epochs=1", "--batch-size=256", "--augment=photo"]
+        flags = ["--epochs=1", "--batch-size=256", "--augment=photo", "--no-pretrained"]
         training = measure("train", data, "--out", run, *flags)
         embedding = measure("embed", run, data, "--out", options.folder / "embeddings.parquet")
         print(f"| {count:,} | {training} | {embedding} |", flush=True)

@@ -27,8 +27,7 @@ from torch import nn
 
 import homelearn
 from homelearn.core.devices import choose_device
-from homelearn.fitting.lifecycle import assemble
-from homelearn.fitting.planning import new_method
+from homelearn.fitting.assembling import assemble, new_method
 from homelearn.models.whitening import first_layers
 from homelearn.runs.folder import Run
 from homelearn.training.hardware import Hardware, reusing_memory
@@ -134,7 +133,8 @@ def measure(case: Case, device: torch.device, against: list[str], folder: Path) 
     options = {"encoder": case.encoder, "image_size": case.size, "batch_size": case.batch_size}
     options |= {"augment": "photo", "epochs": 1000, "device": str(device), "max_time": 0}
     run = homelearn.train(images, folder / "run", **options)
-    trainer, batches = assemble(run, Hardware(device))
+    batches = assemble(run, Hardware(device))
+    trainer = batches.trainer
     views = torch.cat(list(batches.views(trainer.step).large))
     ready = views.contiguous(memory_format=torch.channels_last)
     at_once = STEPS_BETWEEN_CHECKS[device.type]
@@ -155,7 +155,7 @@ def measure(case: Case, device: torch.device, against: list[str], folder: Path) 
         if "lightly" in against:
             turns["lightly"], workers = lightly_turn(run, images, case, trainer)
         if "compiled" in against:
-            compiled, _ = assemble(run, Hardware(device))
+            compiled = assemble(run, Hardware(device)).trainer
             compiled.compile()
             began = time.monotonic()
             compiled.advance_many(batches.views, 1)

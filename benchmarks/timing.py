@@ -1,7 +1,10 @@
 """Timing on a noisy machine: contestants take turns, and ratios are taken within each round."""
 
+import os
 import platform
 import statistics
+import subprocess
+import sys
 import time
 from collections.abc import Callable, Mapping
 from pathlib import Path
@@ -22,6 +25,16 @@ def interleaved(
                 torch.accelerator.synchronize()
             seconds[name].append(time.perf_counter() - began)
     return {name: times[1:] for name, times in seconds.items()}
+
+
+def timed_command(
+    *arguments: object, entry: tuple[str, str] = ("-m", "homelearn")
+) -> dict[str, int]:
+    """The seconds and the peak MiB of a homelearn command, start-up included."""
+    began, command = time.monotonic(), [sys.executable, *entry, *map(str, arguments)]
+    _, status, usage = os.wait4(subprocess.Popen(command).pid, 0)
+    assert status == 0, command
+    return {"seconds": round(time.monotonic() - began), "mib": round(usage.ru_maxrss / 1024)}
 
 
 def ratio(numerators: list[float], denominators: list[float]) -> float:

@@ -1,6 +1,7 @@
 import os
 
 import pytest
+import timm
 import torch
 from images import write_classes
 
@@ -32,7 +33,22 @@ def data(tmp_path_factory):
 def run(data, tmp_path_factory):
     """A short finished run on `data`. Do not change it."""
     out = tmp_path_factory.mktemp("run")
-    return homelearn.train(data, out, epochs=20, batch_size=24, augment="photo", device="cpu")
+    return homelearn.train(
+        data, out, epochs=20, batch_size=24, augment="photo", device="cpu", pretrained=False
+    )
+
+
+@pytest.fixture(scope="session")
+def tiny_vit(tmp_path_factory):
+    """Options that adapt a tiny transformer, whose random weights are published in a folder."""
+    folder, arguments = tmp_path_factory.mktemp("published"), {"img_size": 32, "patch_size": 4}
+    arguments |= {"depth": 4, "embed_dim": 16}
+    torch.manual_seed(0)
+    model = timm.create_model("test_vit", **arguments)
+    model.pretrained_cfg["input_size"] = (3, 32, 32)
+    timm.models._hub.save_for_hf(model, folder, safe_serialization=True, model_args=arguments)
+    small = {"cached_views": 3, "adapter_layers": (32, 8), "pixel_encoder": "never"}
+    return {"encoder": f"local-dir:{folder}", "pretrained": True, "device": "cpu", **small}
 
 
 @pytest.fixture

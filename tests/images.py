@@ -5,8 +5,19 @@ import torch
 from PIL import Image
 
 CLASSES = ("across", "checks", "down")
-QUICK = {"epochs": 2, "batch_size": 12, "head": (32, 16), "device": "cpu"}
-QUICK_FLAGS = ["--epochs", "2", "--batch-size", "12", "--head", "32", "16", "--device", "cpu"]
+QUICK = {"pretrained": False, "epochs": 2, "batch_size": 12, "head": (32, 16), "device": "cpu"}
+QUICK_FLAGS = [
+    "--no-pretrained",
+    "--epochs",
+    "2",
+    "--batch-size",
+    "12",
+    "--head",
+    "32",
+    "16",
+    "--device",
+    "cpu",
+]
 
 
 def stripes(kind, rng, size=16):

@@ -6,7 +6,7 @@ from torch import nn
 from homelearn.core.method import Views
 from homelearn.core.ranks import Ranks
 from homelearn.data.survey import Survey
-from homelearn.fitting.planning import new_method
+from homelearn.fitting.assembling import new_method
 from homelearn.methods.catalogue import METHODS
 from homelearn.models.options import EncoderOptions
 from homelearn.settings.choices import Choices
@@ -28,7 +28,16 @@ HOME_VARIANTS = [
     {"orders": "all", "unbiased": True},
     {"block_size": 8},
 ]
-PHOTOS = Survey(32, 3, {"uint8": (0, 255)}, (0.5,) * 3, (0.25,) * 3, upright=True)
+PHOTOS = Survey(
+    32,
+    3,
+    {"uint8": (0, 255)},
+    (0.5,) * 3,
+    (0.25,) * 3,
+    upright=True,
+    centred=False,
+    images=50_000,
+)
 
 
 def small_trainer(ranks=None, **chosen):
@@ -37,7 +46,12 @@ def small_trainer(ranks=None, **chosen):
     choices = Choices(
         {**sizes, "epochs": 100, "batch_size": BATCH, "precision": "float32"} | chosen
     )
-    settings = fit_settings(choices, PHOTOS, EncoderOptions(), fixed_size=False)
+    settings = fit_settings(
+        choices,
+        PHOTOS,
+        EncoderOptions(encoder="small", pretrained=False, adapt="all"),
+        fixed_size=False,
+    )
     torch.manual_seed(0)
     encoder = nn.Sequential(
         nn.Conv2d(3, 16, 3), nn.BatchNorm2d(16), nn.Tanh(), nn.AdaptiveAvgPool2d(1), nn.Flatten()

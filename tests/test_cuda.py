@@ -6,7 +6,7 @@ import torch
 from small_methods import HOME_VARIANTS
 
 import homelearn
-from homelearn.fitting.lifecycle import assemble
+from homelearn.fitting.assembling import assemble
 from homelearn.losses import HOMELoss
 from homelearn.methods.catalogue import METHODS
 from homelearn.training.hardware import Hardware
@@ -36,7 +36,13 @@ def test_the_loss_equals_the_cpus():
 @pytest.mark.filterwarnings("ignore::homelearn.CollapseWarning")
 @pytest.mark.parametrize("method", METHODS)
 def test_every_method_trains_stops_and_continues(method, data, tmp_path):
-    options = {"method": method, "epochs": 2, "batch_size": 16, "device": "cuda"}
+    options = {
+        "method": method,
+        "epochs": 2,
+        "batch_size": 16,
+        "device": "cuda",
+        "pretrained": False,
+    }
     homelearn.train(data, tmp_path, max_time=0, **options)
     run = homelearn.train(data, tmp_path, **options)
     on_gpu, on_cpu = (homelearn.load(run, device=device).embed(data) for device in ("cuda", "cpu"))
@@ -44,8 +50,11 @@ def test_every_method_trains_stops_and_continues(method, data, tmp_path):
 
 
 def test_several_steps_wait_for_the_device_once(data, tmp_path):
-    run = homelearn.train(data, tmp_path, epochs=9, batch_size=16, device="cuda", max_time=0)
-    trainer, batches = assemble(run, Hardware(torch.device("cuda", 0)))
+    run = homelearn.train(
+        data, tmp_path, epochs=9, batch_size=16, device="cuda", max_time=0, pretrained=False
+    )
+    batches = assemble(run, Hardware(torch.device("cuda", 0)))
+    trainer = batches.trainer
     trainer.advance_many(batches.views, 2)
     torch.cuda.set_sync_debug_mode("warn")
     try:
@@ -58,6 +67,16 @@ def test_several_steps_wait_for_the_device_once(data, tmp_path):
 
 
 def test_a_compiled_run_learns(data, tmp_path):
-    run = homelearn.train(data, tmp_path, epochs=20, batch_size=24, device="cuda", compile=True)
+    run = homelearn.train(
+        data, tmp_path, epochs=20, batch_size=24, device="cuda", compile=True, pretrained=False
+    )
     losses = [row["loss"] for row in run.metrics()]
     assert np.mean(losses[-5:]) < np.mean(losses[:5])
+
+
+@pytest.mark.parametrize("adapt", ["adapter", "last"])
+def test_a_pretrained_backbone_adapts(adapt, tiny_vit, data, tmp_path):
+    options = tiny_vit | {"device": "cuda", "adapt": adapt, "pixel_encoder": "always"}
+    run = homelearn.train(data, tmp_path, budget=0.05, **options)
+    on_gpu, on_cpu = (homelearn.load(run, device=device).embed(data) for device in ("cuda", "cpu"))
+    np.testing.assert_allclose(on_gpu, on_cpu, atol=0.02)

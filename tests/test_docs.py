@@ -61,7 +61,9 @@ def test_every_command_in_the_docs_runs(page, cli, data, tmp_path, monkeypatch):
     write_classes(tmp_path / "labelled-images", 3, seed=2)
     for command in commands_in(page):
         if command != ["demo"]:
-            short = ["--epochs=1"] * (command[0] in ("train", "compare"))
+            short = ["--epochs=1", "--cached-views=2"][: 1 + ("--no-pretrained" not in command)] * (
+                command[0] in ("train", "compare")
+            )
             status, _, err = cli(*command, *short)
             assert status == 0, (command, err)
 

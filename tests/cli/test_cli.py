@@ -3,6 +3,7 @@ import sys
 
 import pytest
 import torch
+from images import QUICK_FLAGS
 
 from homelearn.settings.sections import OPTIONS
 
@@ -29,11 +30,12 @@ from homelearn.settings.sections import OPTIONS
         ("train {data} --out {tmp}/run --recipe slow", "paper-cifar10"),
         ("train {data} --out {tmp}/run --config {tmp}/none.toml", "none.toml"),
         ("train {data} --out {tmp}/run --queue-size 8", "does not apply"),
-        ("train {data} --out {tmp}/run --weight 1 2 3", "one for each"),
-        ("train {data} --out {tmp}/run --orders 2 9 --head 8", "Order 9"),
-        ("train {data} --out {tmp}/run --moments cross --views 2", "--views 3"),
+        ("train {data} --out {tmp}/run --no-pretrained --weight 1 2 3", "one for each"),
+        ("train {data} --out {tmp}/run --no-pretrained --orders 2 9 --head 8", "Order 9"),
+        ("train {data} --out {tmp}/run --no-pretrained --moments cross --views 2", "--views 3"),
         ("train {data} --out {tmp}/run --method home-t3-o3-cross --views 2", "fixes --views"),
         ("train {data} --out {tmp}/run --init {tmp}/empty", "not a run folder"),
+        ("train {data} --out {tmp}/run --no-pretrained --adapt last", "needs a pretrained"),
         ("eval {tmp}/missing {data}", "does not exist"),
         ("embed {run} {data} --out {tmp}/e.txt", ".parquet"),
         ("predict {run} {data} --labelled {data}/train/down --out {tmp}/p.csv", "2 classes"),
@@ -57,9 +59,9 @@ def test_running_out_of_memory_is_explained(cli, data, tmp_path, monkeypatch):
         raise torch.OutOfMemoryError("CUDA out of memory")
 
     monkeypatch.setattr("homelearn.training.trainer.Trainer.advance", exhausted)
-    assert "smaller --batch-size" in cli("train", data, "--out", tmp_path)[2]
+    assert "smaller --batch-size" in cli("train", data, "--out", tmp_path, "--no-pretrained")[2]
     monkeypatch.undo()
-    assert cli("train", data, "--out", tmp_path, "--batch-size", "8", "--epochs", "1")[0] == 0
+    assert cli("train", data, "--out", tmp_path, *QUICK_FLAGS)[0] == 0
 
 
 def test_help_does_not_load_torch():

@@ -153,7 +153,9 @@ def test_predict_covers_every_other_image_least_certain_first(cli, run, tmp_path
 
 def test_compare_stops_continues_and_survives_a_failed_run(cli, data, tmp_path):
     flags = [
-        f"--{name.replace('_', '-')}={value}" for name, value in QUICK.items() if name != "head"
+        f"--{name.replace('_', '-')}={value}"
+        for name, value in QUICK.items()
+        if name not in ("head", "pretrained")
     ]
     command = [
         "compare",
@@ -165,6 +167,7 @@ def test_compare_stops_continues_and_survives_a_failed_run(cli, data, tmp_path):
         "swav",
         "--seeds",
         "2",
+        "--no-pretrained",
         *flags,
     ]
     status, _, err = cli(*command, "--max-time", "0s")

@@ -43,7 +43,12 @@ def test_settings_are_printed_and_config_toml_repeats_the_run(cli, data, tmp_pat
     status, out, err = cli("train", data, "--out", tmp_path / "a", *QUICK_FLAGS)
     assert (status, out) == (0, "")
     text = (tmp_path / "a" / "config.toml").read_text()
-    assert tomllib.loads(text) == {"epochs": 2, "batch_size": 12, "head": [32, 16]}
+    assert tomllib.loads(text) == {
+        "pretrained": False,
+        "epochs": 2,
+        "batch_size": 12,
+        "head": [32, 16],
+    }
     everything = tomllib.loads(re.sub(r"(?m)^# (?=\w+ =)", "", text))
     assert Settings.from_dict(everything) == Run(tmp_path / "a").settings
     assert all(f"{name}=" in err for name in everything)
@@ -156,7 +161,11 @@ def test_pretrained_starts_as_the_published_model_and_keeps_its_statistics(tmp_p
         device="cpu",
     )
     adapted = homelearn.train(
-        images, tmp_path / "adapted", encoder=name, pretrained=True, method="byol", **QUICK
+        images,
+        tmp_path / "adapted",
+        encoder=name,
+        method="byol",
+        **QUICK | {"pretrained": True, "adapt": "all"},
     ).checkpoint()["method"]
     before = published.state_dict()
     assert not torch.equal(adapted["encoder.backbone.bn1.weight"], before["bn1.weight"])
@@ -177,6 +186,7 @@ def test_a_collapsed_run_is_called_collapsed_and_a_healthy_one_is_not(run, data,
             epochs=60,
             batch_size=48,
             weight=0,
+            pretrained=False,
             optimiser="adamw",
             augment="photo",
             device="cpu",

@@ -63,7 +63,7 @@ def test_stopping_mid_epoch_and_continuing_is_exact(data, tmp_path):
 @pytest.mark.parametrize("method", ["home", "moco", "dino", "pm"])
 @pytest.mark.filterwarnings("ignore::homelearn.CollapseWarning")
 def test_a_killed_run_ends_bit_identical(method, data, tmp_path):
-    options = {"method": method, "epochs": 6, "batch_size": 12}
+    options = {"method": method, "epochs": 6, "batch_size": 12, "encoder": "small"}
     options |= {"predictor": "learned"} if method == "pm" else {}
     whole, killed = (
         homelearn.train(data, tmp_path / "whole", device="cpu", **options),
@@ -92,11 +92,11 @@ def test_a_signal_saves_first_and_two_trainings_cannot_share_a_folder(
     number, status, data, tmp_path
 ):
     run = Run(tmp_path)
-    with start(data, run, "--epochs=100000") as process:
+    with start(data, run, "--epochs=100000", "--no-pretrained") as process:
         try:
             wait_for_step(process, run, 1)
             with pytest.raises(HomelearnError, match="Another training"):
-                homelearn.train(data, run, epochs=100_000)
+                homelearn.train(data, run, epochs=100_000, pretrained=False)
             process.send_signal(number)
             said = process.communicate(timeout=60)[1]
         finally:

@@ -11,7 +11,7 @@ from homelearn import HomelearnError
 from homelearn.config.option import seconds
 from homelearn.data.sources.opening import open_source
 from homelearn.data.survey import survey
-from homelearn.fitting.planning import new_method
+from homelearn.fitting.assembling import new_method
 from homelearn.methods.catalogue import METHODS
 from homelearn.models.backbones import choose_backbone
 from homelearn.models.options import EncoderOptions
@@ -22,7 +22,7 @@ from homelearn.training.hardware import Hardware
 
 def fitted(device="cpu", images=50_000, **given):
     choices = Choices({"precision": "bfloat16", **given})
-    settings = fit_settings(choices, PHOTOS, fit_encoder(choices, PHOTOS, device), False)
+    settings = fit_settings(choices, PHOTOS, fit_encoder(choices, PHOTOS, device, False), False)
     return fit_schedule(choices, settings, images, 8_000_000, Hardware(torch.device(device)))
 
 
@@ -31,7 +31,7 @@ def values(**given):
 
 
 def timm_backbone(name, channels, size):
-    options = EncoderOptions(encoder=name, image_size=size)
+    options = EncoderOptions(encoder=name, pretrained=False, image_size=size)
     return choose_backbone(options).fitted(channels, options, size)
 
 

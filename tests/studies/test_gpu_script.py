@@ -23,7 +23,7 @@ def test_a_task_runs_once_and_only_with_enough_time_left(tmp_path):
 
 def test_a_run_is_trained_and_scored(tmp_path):
     data, piece = write_classes(tmp_path / "data", 10), Piece(tmp_path, time.monotonic() + 600)
-    assert piece.train_and_score("run", data, "--epochs=2")["linear_top1"] > 50
+    assert piece.train_and_score("run", data, "--epochs=2", "--no-pretrained")["linear_top1"] > 50
 
 
 def test_the_command_accepts_every_run_and_the_control_gets_its_best_weight(cli, tmp_path):

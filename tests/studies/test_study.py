@@ -66,7 +66,13 @@ def test_the_best_three_and_the_two_rivals_go_on_to_fashion_mnist():
 def study(tmp_path):
     write_classes(tmp_path / "data" / "train", 20, seed=0)
     write_classes(tmp_path / "data" / "test", 20, seed=1)
-    shared = {"device": "cpu", "augment": "photo", "batch_size": 18, "head": (16, 8)}
+    shared = {
+        "encoder": "small",
+        "device": "cpu",
+        "augment": "photo",
+        "batch_size": 18,
+        "head": (16, 8),
+    }
     return Study({"cifar10": tmp_path / "data"}, tmp_path / "work", 2, shared, math.inf)
 
 

@@ -4,6 +4,7 @@ import sys
 import numpy as np
 import pytest
 import rank_worker
+import tomli_w
 import torch
 from small_methods import CASES
 
@@ -43,6 +44,7 @@ def test_a_run_continues_on_another_number_of_processes(data, tmp_path):
         "epochs": 2,
         "batch_size": 11,
         "optimiser": "sgd",
+        "encoder": "small",
         "precision": "float32",
         "device": "cpu",
     }
@@ -64,3 +66,13 @@ def test_embedding_under_torchrun_gives_each_image_one_row(run, data, tmp_path):
     assert np.array_equal(
         np.load(tmp_path / "e.npz")["embeddings"], homelearn.load(run).embed(data)
     )
+
+
+def test_an_adapter_trains_under_torchrun_as_it_does_alone(tiny_vit, data, tmp_path):
+    options = tiny_vit | {"epochs": 3, "precision": "float32", "optimiser": "sgd"}
+    (tmp_path / "c.toml").write_text(tomli_w.dumps(options))
+    shared = tmp_path / "shared"
+    torchrun(2, "-m", "homelearn", "train", data, "--out", shared, "--config", tmp_path / "c.toml")
+    alone = homelearn.train(data, tmp_path / "alone", **options)
+    ours, theirs = (homelearn.load(run).embed(data) for run in (shared, alone))
+    np.testing.assert_allclose(ours, theirs, atol=1e-3)

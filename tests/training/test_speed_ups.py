@@ -10,12 +10,12 @@ from torch.utils._python_dispatch import TorchDispatchMode
 
 import homelearn
 from homelearn import HomelearnError
-from homelearn.fitting.lifecycle import assemble
+from homelearn.fitting.assembling import assemble
 from homelearn.models.whitening import fit_first_layer
 from homelearn.training import batches, loop
 from homelearn.training.hardware import Hardware
 
-SHORT = {"epochs": 2, "batch_size": 12, "augment": "photo", "device": "cpu"}
+SHORT = {"pretrained": False, "epochs": 2, "batch_size": 12, "augment": "photo", "device": "cpu"}
 STEM = "conv_stem.conv.weight"
 
 
@@ -48,9 +48,9 @@ class CountingReads(TorchDispatchMode):
 
 def test_several_steps_read_one_number_from_the_device(data, tmp_path):
     run = homelearn.train(data, tmp_path, max_time=0, **SHORT)
-    trainer, views = assemble(run, Hardware(torch.device("cpu")))
+    assembly = assemble(run, Hardware(torch.device("cpu")))
     with CountingReads() as reads:
-        trainer.advance_many(views.views, 4)
+        assembly.trainer.advance_many(assembly.views, 4)
     assert reads.count == 1
 
 

@@ -14,7 +14,7 @@ class AugmentOptions(Section):
     """Augmentation (a probability of 0 turns a step off)"""
 
     augment: Annotated[
-        Literal["photo", "texture"], Help("the kind of views", "the images", common=True)
+        Literal["gentle", "photo", "texture"], Help("the kind of views", "the images", common=True)
     ] = "photo"
     crop_size: Annotated[Side, _preset("pixels a side of a training view")] = 64
     min_crop: Annotated[Area, _preset("least share of the area in a view; 1 is no crop")] = 0.4
@@ -35,6 +35,16 @@ class AugmentOptions(Section):
 
 PRESETS = {
     "photo": AugmentOptions(),
+    # Colour, brightness and size often tell classes apart, so these views keep most of each.
+    "gentle": AugmentOptions(
+        augment="gentle",
+        brightness=0.15,
+        contrast=0.15,
+        saturation=0.1,
+        hue=0.02,
+        greyscale=0.0,
+        solarise=0.0,
+    ),
     "texture": AugmentOptions(
         augment="texture",
         min_crop=0.1,

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from torch import nn
 
-from homelearn.commands.loading import load
+from homelearn.commands.loading import embedder
 from homelearn.core.files import PathLike, check_output
 from homelearn.core.messages import log
 from homelearn.data.reading import Skipped
@@ -25,10 +25,10 @@ def embed(
     """A row for each readable image of `data`. `out` is a .npz, .parquet or .csv file."""
     source, skipped = open_source(data), Skipped(tolerated=1)
     check_output(out, SUFFIXES, source.inputs())
-    encoder, indices = load(run, device=device, network=network), range(len(source))
+    trained, indices = embedder(run, device, network), range(len(source))
     if out is None:
-        return embed_all([encoder], source, indices, skipped)[0]
-    batches = ((kept, rows) for kept, (rows,) in embed_batches([encoder], source, indices, skipped))
-    result = write_embeddings(Path(out), source, batches, encoder.spec.width)
+        return embed_all([trained], source, indices, skipped)[0]
+    batches = ((kept, rows) for kept, (rows,) in embed_batches([trained], source, indices, skipped))
+    result = write_embeddings(Path(out), source, batches, trained.encoder.spec.width)
     log.info(f"Wrote {len(result.paths)} embeddings to {out}")
     return result

@@ -4,7 +4,7 @@ import numpy as np
 import torch
 from torch import nn
 
-from homelearn.commands.loading import load
+from homelearn.commands.loading import embedder
 from homelearn.core.files import PathLike
 from homelearn.core.messages import log
 from homelearn.core.results import Blocks
@@ -13,9 +13,10 @@ from homelearn.core.text import some_of
 from homelearn.data.reading import Skipped
 from homelearn.data.sources.opening import open_source
 from homelearn.data.sources.source import Source, Split
-from homelearn.embeddings.computing import embed_all
+from homelearn.embeddings.computing import Embedder, embed_all
 from homelearn.errors import HomelearnError
-from homelearn.fitting.findings import BASELINES, raw_pixels
+from homelearn.fitting.findings import raw_pixels
+from homelearn.reports.verdict import fallen_scores
 from homelearn.runs.folder import Run
 from homelearn.tasks.folds import assign_folds
 from homelearn.tasks.health import effective_rank
@@ -28,6 +29,8 @@ class Evaluation(Scores):
     effective_rank: float
     untrained: Scores | None = None
     raw_pixels: Scores | None = None
+    pretrained: bool
+    """Whether `untrained` is the backbone as published."""
     classes: int
     train_images: int
     test_images: int
@@ -35,9 +38,15 @@ class Evaluation(Scores):
     note: str
 
     def blocks(self) -> Blocks:
-        baselines = {title: self[key] for key, title in BASELINES.items() if key in self}
+        columns: dict[str, Scores] = {"Trained": self}
+        fallen = ""
+        if self.untrained and self.raw_pixels:
+            title = "As published" if self.pretrained else "Before training"
+            columns |= {title: self.untrained, "Raw pixels": self.raw_pixels}
+            fallen = fallen_scores(self.by_title(), self.untrained.by_title())
         return [
-            score_table({"Trained": self, **baselines}),
+            *([fallen] if fallen and self.pretrained else []),
+            score_table(columns),
             f"{self.classes} classes, {self.train_images} labels, "
             f"{self.test_images} images scored. {self.note}",
         ]
@@ -57,10 +66,10 @@ def evaluate(
     """
     manifest, source = Run(run).manifest(), open_source(data)
     known, tested, split = labelled_split(source)
-    encoders = [load(run, device=device, network=network)]
+    embedders = [embedder(run, device, network)]
     if baselines:
-        encoders += [load(run, device=device, network=network, initial=True), raw_pixels(manifest)]
-    trained, *others = embed_all(encoders, source, sorted([*known, *tested]), Skipped())
+        embedders += [embedder(run, device, network, initial=True), Embedder(raw_pixels(manifest))]
+    trained, *others = embed_all(embedders, source, sorted([*known, *tested]), Skipped())
     if not all(np.isfinite(each.embeddings).all() for each in (trained, *others)):
         raise HomelearnError(f"The encoder of {run} gives values that are not finite.")
 
@@ -74,6 +83,7 @@ def evaluate(
         effective_rank=round(effective_rank(torch.from_numpy(trained.embeddings)[is_test]), 1),
         untrained=scores[1] if baselines else None,
         raw_pixels=scores[2] if baselines else None,
+        pretrained=manifest.published is not None,
         classes=len(classes),
         train_images=int((~is_test).sum()),
         test_images=int(is_test.sum()),

@@ -14,11 +14,12 @@ from homelearn.core.results import Blocks, Result
 from homelearn.data.images.preprocessing import FLAT_IMAGE_VARIANCE, TYPE_RANGES
 from homelearn.errors import HomelearnError
 from homelearn.exports.onnx_file import write_onnx
-from homelearn.exports.timm_folder import enlargement, write_timm_files
+from homelearn.exports.timm_folder import enlargement, timm_facts, write_timm_files
 from homelearn.models.backbones import ModuleBackbone
 from homelearn.runs.folder import Run
 
-_FILES = ("README.md", "config.json", "model.safetensors", "model.onnx", "preprocessing.json")
+_FILES = ["README.md", "preprocessing.json", "model.onnx"]
+_FILES += ["config.json", "model.safetensors", "adapter.safetensors", "pixel-encoder"]
 
 
 class Export(Result):
@@ -43,6 +44,7 @@ def export(
     facts = asdict(preprocessing) | {
         "ranges": {**TYPE_RANGES, "float32": (0.0, 1.0), **preprocessing.ranges},
         "enlarge": enlargement(encoder.spec.backbone),
+        **timm_facts(encoder),
         "source": f"homelearn {manifest.digest[:12]} {run.path.resolve().name} {run.saved_step()}",
     }
     facts_text = json.dumps(facts, indent=1)
@@ -58,6 +60,11 @@ def export(
         write_onnx(out / "model.onnx", encoder)
     else:
         write_timm_files(out, encoder)
+        if encoder.adapter:
+            log.warning(
+                "timm's model is the backbone alone. For the features of `embed`, use the code in "
+                "README.md, which adds the adapter, or --format onnx, which holds all of it."
+            )
     templates = jinja2.Environment(
         loader=jinja2.PackageLoader("homelearn.exports", "."), trim_blocks=True
     )
@@ -67,7 +74,7 @@ def export(
         features=encoder.spec.width,
         images=manifest.images,
         step=run.saved_step(),
-        enlarge=facts["enlarge"],
+        how=facts,
         flat_variance=FLAT_IMAGE_VARIANCE,
     )
     write_whole(out / "README.md", card)

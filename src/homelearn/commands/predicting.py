@@ -6,7 +6,7 @@ from pathlib import Path
 
 from torch import nn
 
-from homelearn.commands.loading import load
+from homelearn.commands.loading import embedder
 from homelearn.core.files import PathLike, check_output
 from homelearn.core.messages import log
 from homelearn.core.results import Blocks, Result
@@ -54,7 +54,7 @@ def predict(
     is_same = labelled is data or (isinstance(data, str | os.PathLike) and labelled == data)
     examples = source if is_same else open_source(labelled)
     check_output(out, [".csv"], [*source.inputs(), *examples.inputs()])
-    encoder = load(run, device=device, network=network)
+    trained = embedder(run, device, network)
 
     indices = [index for index, label in enumerate(examples.labels) if label is not None]
     if len({examples.labels[index] for index in indices}) < 2:
@@ -69,10 +69,10 @@ def predict(
     if not others:
         raise HomelearnError(f"Every image of {source.description} is labelled already.")
 
-    (taught,) = embed_all([encoder], examples, indices, Skipped())
+    (taught,) = embed_all([trained], examples, indices, Skipped())
     classifier = fit_classifier(taught.embeddings, taught.labels, taught.groups)
     guesses: list[tuple[float, int, int]] = []
-    for batch, (rows,) in embed_batches([encoder], source, others, Skipped(tolerated=1)):
+    for batch, (rows,) in embed_batches([trained], source, others, Skipped(tolerated=1)):
         confidence, best = classifier.probabilities(rows).max(1)
         guesses += zip(confidence.tolist(), batch, best.tolist(), strict=True)
     guesses.sort()

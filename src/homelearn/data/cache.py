@@ -114,7 +114,7 @@ def cached_pixels(
             return cache
 
     shutil.rmtree(folder, ignore_errors=True)
-    folder.mkdir()
+    folder.mkdir(parents=True)
     needed = len(indices) * preprocessing.channels * layout.size**2 * (1 if layout.as_bytes else 4)
     if needed > (free := shutil.disk_usage(folder).free):
         raise HomelearnError(

@@ -16,10 +16,13 @@ from homelearn.errors import HomelearnError
 
 SAMPLE_SIZE = 512
 _GLANCE_SIZE = 32
-# Tops and bottoms must differ by this many standard deviations for images to have an "up".
-# Chance rarely gets there in a full sample, and usually does in a small one, which is the safer
-# mistake. CIFAR-10 is at about 0.25.
-_UPRIGHT_EFFECT = 0.14
+# A sign of an "up" must stand out by this many standard deviations. Chance rarely gets there in a
+# full sample, and usually does in a small one, which is the safer mistake. CIFAR-10 is at about
+# 0.4, and blood cells, a little off centre, at 0.15.
+_UPRIGHT_EFFECT = 0.22
+_UPRIGHT_LAYOUT_EFFECT = 0.45
+# Of the variance, that which the mean image holds. Photographs have under 0.05.
+_CENTRED_SHARE = 0.15
 
 
 @dataclass(frozen=True)
@@ -31,7 +34,14 @@ class Survey:
     mean: tuple[float, ...]
     std: tuple[float, ...]
     upright: bool
-    """Whether the images' tops differ from their bottoms, as in photographs."""
+    """Whether the images would look different turned, as photographs do."""
+    centred: bool
+    """Whether they share a layout, such as one object in the middle of a plain ground."""
+    images: int
+
+    @property
+    def are_photographs(self) -> bool:
+        return self.upright and self.channels == 3 and not self.centred
 
     @property
     def is_8_bit(self) -> bool:
@@ -81,7 +91,9 @@ def survey(source: Source, indices: Sequence[int]) -> Survey:
         ranges,
         tuple(images.mean((0, 2, 3), dtype=np.float64).tolist()),
         tuple(np.where(std > 1e-6, std, 1.0).tolist()),
-        _is_upright(images.mean(1)),
+        _is_upright(grey := images.mean(1)),
+        bool(grey.mean(0).var() > (_CENTRED_SHARE + 1 / len(grey)) * grey.var()),
+        len(indices),
     )
 
 
@@ -102,18 +114,22 @@ def _glance(item: object) -> _Glance:
 
 
 def _is_upright(images: Pixels) -> bool:
-    """Tests where edges lie, and which way they face. A gradient of lighting moves neither."""
+    """Tests which way edges run and face, and where they lie. A slope of light moves none."""
     if len(images) < 20:
         return True
-    down = np.diff(images, axis=1)
-    down -= down.mean((1, 2), keepdims=True)
+    down, across = (np.diff(images, axis=axis) for axis in (1, 2))
+    down, across = (each - each.mean((1, 2), keepdims=True) for each in (down, across))
+    steep, level = (np.abs(each).mean((1, 2)) + 1e-9 for each in (down, across))
     down /= down.std((1, 2), keepdims=True) + 1e-9
-    across = np.abs(np.diff(images, axis=2))
-    across /= across.mean((1, 2), keepdims=True) + 1e-9
-    signs = [np.tanh((down**3).mean((1, 2)))]
-    for edges in (np.abs(down), across):
+    directions = [(steep - level) / (steep + level), np.tanh((down**3).mean((1, 2)))]
+    layouts = []
+    for edges in (np.abs(down), np.abs(across) / level[:, None, None]):
         rows = edges.mean(2)
         excess = (rows - rows[:, ::-1])[:, : _GLANCE_SIZE // 2]
-        signs += [part.mean(1) for part in np.array_split(excess, 2, axis=1)]
-    effects = np.abs(np.mean(signs, 1)) / (np.std(signs, 1) + 1e-6)
-    return bool(effects.max() > _UPRIGHT_EFFECT)
+        layouts += [part.mean(1) for part in np.array_split(excess, 2, axis=1)]
+
+    def effect(signs: list[Pixels]) -> float:
+        return float((np.abs(np.mean(signs, 1)) / (np.std(signs, 1) + 1e-6)).max())
+
+    # An object that is a pixel off centre moves the layout a little, so that needs more.
+    return effect(directions) > _UPRIGHT_EFFECT or effect(layouts) > _UPRIGHT_LAYOUT_EFFECT

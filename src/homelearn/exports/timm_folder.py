@@ -2,16 +2,19 @@
 
 import json
 from collections.abc import Mapping
+from dataclasses import asdict
 from pathlib import Path
+from typing import Any
 
 import safetensors.torch
 import torch
 from torch import Tensor
 
 from homelearn.core.files import write_whole
-from homelearn.models.backbones import AnyBackbone, ModuleBackbone, TimmBackbone
+from homelearn.models.backbones import AnyBackbone, ModuleBackbone, TimmBackbone, has_class_token
 from homelearn.models.encoder import Encoder
 
+ADAPTER_FORMAT = 1
 _STOCK_STEM_STRIDE = 4
 _NORM_EPSILON = 1e-5
 
@@ -23,10 +26,24 @@ def enlargement(backbone: AnyBackbone) -> int:
     return _STOCK_STEM_STRIDE if backbone.stem == "3x3" else backbone.enlarge
 
 
+def timm_facts(encoder: Encoder) -> dict[str, Any]:
+    """What the card's code needs where the encoder is more than timm's model."""
+    backbone, facts = encoder.spec.backbone, dict[str, Any]()
+    if isinstance(backbone, TimmBackbone) and backbone.bands(encoder.preprocessing.channels):
+        facts["bands"] = backbone.bands(encoder.preprocessing.channels)
+    if isinstance(backbone, TimmBackbone) and encoder.adapter:
+        facts["blocks"] = [block - 1 for block in backbone.blocks]
+        facts["class_token"] = bool(backbone.blocks) and has_class_token(encoder.backbone)
+        facts["layers"] = len(encoder.adapter.spec.layers)
+    if encoder.pixel_encoder:
+        facts["pixel_encoder"] = asdict(encoder.pixel_encoder.preprocessing)
+    return facts
+
+
 def write_timm_files(out: Path, encoder: Encoder) -> None:
     assert not isinstance(encoder.spec.backbone, ModuleBackbone)
     backbone, preprocessing = encoder.spec.backbone.as_timm(), encoder.preprocessing
-    weights = {name: value.contiguous() for name, value in encoder.weights().items()}
+    weights = {name: value.contiguous() for name, value in encoder.backbone.state_dict().items()}
     arguments = dict(backbone.arguments)
     if backbone.stem == "3x3":
         weights, arguments = _in_stock_stem(weights), arguments | {"replace_stem_pool": True}
@@ -34,10 +51,9 @@ def write_timm_files(out: Path, encoder: Encoder) -> None:
     config = {
         "architecture": backbone.name.partition(".")[0],
         "num_classes": 0,
-        "num_features": encoder.spec.width,
         "model_args": arguments,
         "pretrained_cfg": {
-            "input_size": [preprocessing.channels, size, size],
+            "input_size": [arguments["in_chans"], size, size],
             "fixed_input_size": backbone.fixed_size,
             "interpolation": "bilinear" if size == preprocessing.size else "nearest",
             "crop_pct": 1.0,
@@ -49,6 +65,13 @@ def write_timm_files(out: Path, encoder: Encoder) -> None:
     }
     write_whole(out / "model.safetensors", safetensors.torch.save(weights))
     write_whole(out / "config.json", json.dumps(config, indent=1))
+    if encoder.adapter:
+        added = {name: value.contiguous() for name, value in encoder.adapter.state_dict().items()}
+        if encoder.pixel_encoder:
+            added["resizing"] = encoder.resizing
+            write_timm_files(out / "pixel-encoder", encoder.pixel_encoder)
+        metadata = {"homelearn_format": str(ADAPTER_FORMAT)}
+        write_whole(out / "adapter.safetensors", safetensors.torch.save(added, metadata))
 
 
 def _in_stock_stem(weights: Mapping[str, Tensor]) -> dict[str, Tensor]:

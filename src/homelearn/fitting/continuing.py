@@ -31,6 +31,7 @@ def check_same_settings(run: Run, choices: Choices) -> None:
 
 def check_same_images(run: Run, manifest: Manifest, source: Source) -> None:
     """Compares pixels, so data that was only moved or copied still counts as the same."""
+    source = source.sampled(manifest.settings.loop.max_images)
     count = len(source.indices("train"))
     is_untouched = manifest.stamp is not None and source.stamp() == manifest.stamp
     if manifest.finished and is_untouched and count == manifest.images + len(manifest.skipped):

@@ -1,5 +1,6 @@
 """Starting a run, continuing it, or finding it finished."""
 
+import math
 import signal
 import textwrap
 from contextlib import ExitStack
@@ -11,37 +12,54 @@ from homelearn.data.cache import PixelCache
 from homelearn.data.sources.opening import open_source
 from homelearn.data.sources.source import Source
 from homelearn.errors import HomelearnError, explained
+from homelearn.fitting.adapting import prepare_adapter
+from homelearn.fitting.assembling import assemble, assemble_adapter
+from homelearn.fitting.cached_views import Stopped
 from homelearn.fitting.continuing import check_same_images, check_same_settings
 from homelearn.fitting.findings import write_report
 from homelearn.fitting.monitor import Monitor
-from homelearn.fitting.planning import inherit_heads, new_method, start_run
+from homelearn.fitting.planning import start_run
 from homelearn.fitting.sample import Sample
+from homelearn.models.encoder import Encoder
 from homelearn.runs.folder import Run
 from homelearn.runs.manifest import Manifest
 from homelearn.settings.choices import Choices
-from homelearn.training.batches import ImageBatches
+from homelearn.settings.pretrained import fit_adapter_training, pixel_encoder_choices
 from homelearn.training.hardware import Hardware
 from homelearn.training.loop import Ending, run_steps
 from homelearn.training.options import RuntimeOptions
-from homelearn.training.trainer import Trainer
 
 
 def fit_run(run: Run, data: object, choices: Choices, hardware: Hardware, deadline: float) -> None:
     """`deadline` is on the clock of `time.monotonic`."""
-    ranks, runtime = hardware.ranks, choices.runtime
+    ranks, runtime, sources = hardware.ranks, choices.runtime, list[Source]()
     if runtime.compile and ranks.count > 1:
         raise HomelearnError("--compile works in one process only. Leave it out under torchrun.")
     with ExitStack() as stack:
 
         def prepare() -> bool:
-            source = open_source(data)
+            sources.append(open_source(data))
             stack.enter_context(run.claimed())
-            return _prepare(run, source, choices, hardware).finished
+            return _prepare(run, sources[0], choices, hardware).finished
+
+        def adapt() -> Ending:
+            return ranks.from_first(lambda: _adapt(run, sources[0], hardware, runtime, deadline))
 
         if ranks.from_first(prepare):
             return
-        ending = _take_steps(run, hardware, runtime, deadline)
+        # An adapter that learns alone is prepared first. Otherwise it is fitted to the backbone
+        # that the steps have left.
+        settings = run.settings
+        ending = adapt() if settings.encoder.adapt == "adapter" else "finished"
+        if ending == "finished" and (settings.encoder.adapt != "adapter" or settings.loop.epochs):
+            ending = _take_steps(run, hardware, runtime, deadline)
+        if ending == "finished" and settings.adapter and settings.encoder.adapt != "adapter":
+            ending = adapt()
         ranks.from_first(lambda: _conclude(run, ending, runtime))
+    _pass_on_signal(ending)
+
+
+def _pass_on_signal(ending: Ending) -> None:
     # The run is safe now, so the signal may do whatever it would have done.
     if ending in ("interrupted", "terminated"):
         signal.raise_signal(signal.SIGINT if ending == "interrupted" else signal.SIGTERM)
@@ -63,9 +81,11 @@ def _prepare(run: Run, source: Source, choices: Choices, hardware: Hardware) -> 
 
     shown = "  ".join(f"{k}={as_text(v) or '-'}" for k, v in manifest.settings.to_dict().items())
     processes = f" in {hardware.ranks.count} processes" if hardware.ranks.count > 1 else ""
-    left_out = len(source) - len(source.indices("train"))
+    training = len(source.indices("train"))
+    is_sampled, left_out = 0 < manifest.settings.loop.max_images < training, len(source) - training
     log.info(
         f"Training on {manifest.images} images from {manifest.data}"
+        + (f", a seeded sample of {training}" if is_sampled else "")
         + (f" ({left_out} outside the training split are left out)" if left_out else "")
         + f": {manifest.steps} steps on {hardware.device}{processes}.\n"
         + textwrap.indent(textwrap.fill(shown, 98, break_on_hyphens=False), "  ")
@@ -73,26 +93,41 @@ def _prepare(run: Run, source: Source, choices: Choices, hardware: Hardware) -> 
     return manifest
 
 
-def assemble(run: Run, hardware: Hardware) -> tuple[Trainer, ImageBatches]:
-    """A prepared run's trainer at step 0, and its batches."""
-    manifest = run.manifest()
-    settings, spec = manifest.settings, manifest.encoder
-    method = new_method(run.encoder(initial=True, for_training=True), spec.width, settings)
-    if settings.encoder.init and not run.checkpoint_file.exists():
-        inherit_heads(method, settings)
-    # Unless the user chose the precision, it follows the machine that the run is on now.
-    loop = replace(settings.loop, precision=manifest.given.get("precision", "auto"))
-    trainer = Trainer(method, loop, settings.optimiser, manifest.images, hardware)
-    # Scaling each image up would magnify the rounding of bfloat16.
-    rounded = trainer.mixed_precision and not spec.preprocessing.normalise_each
-    cache = PixelCache(run.cache_folder)
-    return trainer, ImageBatches(
-        cache, settings.augment, manifest.views(), hardware.device, rounded
+def _adapt(
+    run: Run, source: Source, hardware: Hardware, runtime: RuntimeOptions, deadline: float
+) -> Ending:
+    """The first process does this alone."""
+    alone, settings = Hardware(hardware.device), run.settings
+
+    def train_pixel_encoder() -> Encoder:
+        inner = Run(run.views_folder / "pixel-encoder")
+        _prepare(inner, source, pixel_encoder_choices(settings, run.manifest().given), alone)
+        own = replace(runtime, tensorboard=False, compile=False)
+        if (ending := _take_steps(inner, alone, own, deadline)) != "finished":
+            raise Stopped(ending)
+        return inner.encoder()
+
+    try:
+        prepare_adapter(run, alone, deadline, train_pixel_encoder)
+    except Stopped as stop:
+        return stop.ending
+    if settings.encoder.adapt == "adapter":
+        return "finished"
+    # The options went to the backbone's steps. The MLP has its defaults, and takes seconds.
+    usual = Choices({"method": settings.run.method})
+    assembly = assemble_adapter(
+        run, fit_adapter_training(usual, settings, run.manifest().images), alone
     )
+    if (
+        ending := run_steps(assembly.trainer, assembly.views, None, math.inf, math.inf)
+    ) == "finished":
+        run.write_weights(assembly.encoder.weights(), run.saved_step())
+    return ending
 
 
 def _take_steps(run: Run, hardware: Hardware, runtime: RuntimeOptions, deadline: float) -> Ending:
-    trainer, batches = assemble(run, hardware)
+    assembly = assemble(run, hardware)
+    trainer = assembly.trainer
     checkpoint = run.checkpoint() if run.checkpoint_file.exists() else None
     if checkpoint:
         trainer.load_state_dict(checkpoint)
@@ -106,10 +141,10 @@ def _take_steps(run: Run, hardware: Hardware, runtime: RuntimeOptions, deadline:
         if hardware.ranks.is_first:
             if checkpoint:
                 log.info(f"Continuing from step {trainer.step.index}.")
-            monitor = Monitor(run, trainer, checkpoint["metrics"] if checkpoint else [])
+            monitor = Monitor(run, assembly, checkpoint["metrics"] if checkpoint else [])
             stack.enter_context(monitor.opened(runtime.tensorboard))
         every = seconds(runtime.checkpoint_every)
-        return run_steps(trainer, batches.views, monitor, deadline, every)
+        return run_steps(trainer, assembly.views, monitor, deadline, every)
 
 
 def _conclude(run: Run, ending: Ending, runtime: RuntimeOptions) -> None:

@@ -5,21 +5,19 @@ import time
 import warnings
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from typing import Any, cast
+from typing import Any
 
 from homelearn.core.files import write_whole
 from homelearn.core.messages import console, log, progress_bar
 from homelearn.core.method import Output, Step
-from homelearn.data.cache import PixelCache
 from homelearn.errors import CollapseWarning, HomelearnError
+from homelearn.fitting.assembling import Assembly
 from homelearn.fitting.sample import Sample
-from homelearn.models.encoder import Encoder
 from homelearn.runs.folder import Run
 from homelearn.tasks.health import agreement, collapse, effective_rank, projector_collapse
 from homelearn.tasks.knn import accuracy, knn_votes
 from homelearn.training.loop import next_row
 from homelearn.training.optimiser import rate_at
-from homelearn.training.trainer import Trainer
 
 KNN_CHECKS_A_RUN = 10
 # Several healthy methods pass through a low rank before they recover. They get a quarter of the
@@ -31,12 +29,12 @@ Row = dict[str, Any]
 
 
 class Monitor:
-    def __init__(self, run: Run, trainer: Trainer, rows: list[Row]) -> None:
-        self._run, self._trainer, self._rows = run, trainer, rows
-        self._optimiser, self._cache = run.settings.optimiser, PixelCache(run.cache_folder)
+    def __init__(self, run: Run, assembly: Assembly, rows: list[Row]) -> None:
+        trainer = assembly.trainer
+        self._run, self._assembly, self._trainer, self._rows = run, assembly, trainer, rows
+        self._optimiser = run.settings.optimiser
         self._sample = Sample.read(run)
         self._holdout = self._sample.holdout()
-        self._encoder = cast(Encoder, trainer.method.encoder)
 
         total = trainer.step.total
         # The kNN checks may cost a few percent of the run at most.
@@ -74,7 +72,7 @@ class Monitor:
     def save(self) -> None:
         state = self._trainer.state_dict()
         self._run.write_checkpoint({**state, "metrics": self._rows})
-        self._run.write_weights(self._encoder.weights(), state["step"])
+        self._run.write_weights(self._assembly.encoder.weights(), state["step"])
 
     def _row(self, step: Step, output: Output) -> Row:
         features, embeddings = output.features[0], output.embeddings[0]
@@ -90,7 +88,7 @@ class Monitor:
         }
         if (held := self._holdout) and row["step"] in self._knn_steps:
             with self._trainer.uncompiled():
-                known = self._sample.features(self._encoder, self._cache)[held.members]
+                known = self._assembly.features_of(self._sample)[held.members]
             classes = int(held.labels.max()) + 1
             votes = knn_votes(
                 known[~held.is_test], held.labels[~held.is_test], known[held.is_test], classes

@@ -44,7 +44,8 @@ class Sample:
     @classmethod
     def draw(cls, source: Source, cache: PixelCache, manifest: Manifest) -> Self:
         affordable = int(MOST_FLOPS / max(manifest.encoder.flops, 1))
-        size = max(FEWEST_IMAGES, min(MOST_IMAGES, affordable))
+        fewest = FEWEST_IMAGES * (2 if manifest.published else 1)
+        size = max(fewest, min(MOST_IMAGES, affordable))
         order = generator(0, "sample").permutation(len(cache))
         # Where labels are few, they get half of the places before chance decides the rest.
         labelled = np.array([source.labels[index] is not None for index in cache.kept])[order]

@@ -15,7 +15,7 @@ CENTRE_MOMENTUM = 0.9
 class _Clustering(Projected):
     def __init__(self, encoder: nn.Module, width: int, options: PrototypeOptions) -> None:
         super().__init__(encoder, width, options)
-        self.prototypes = Prototypes(options.head[-1], options.prototypes)
+        self.prototypes = Prototypes(self.width, options.prototypes)
         self._frozen_epochs = options.frozen_prototype_epochs
 
     def special_groups(self) -> list[Group]:

@@ -28,6 +28,10 @@ class LossOnly(Projected):
 class HOME(LossOnly):
     def __init__(self, encoder: nn.Module, width: int, options: HOMEOptions) -> None:
         super().__init__(encoder, width, options, _home_loss(options))
+        if options.orders != "all" and (highest := max(options.orders)) > self.width:
+            raise HomelearnError(
+                f"Order {highest} needs a --head that ends {highest} wide or more."
+            )
         self._draws_a_view = options.moments == "self-one"
 
     def context(self, views: Views, step: Step) -> dict[str, object]:
@@ -57,8 +61,6 @@ def _home_loss(options: HOMEOptions) -> HOMELoss:
     except ValueError as error:
         raise HomelearnError(str(error)) from error
     highest = max(loss.weights)
-    if highest > options.head[-1]:
-        raise HomelearnError(f"Order {highest} needs a --head that ends {highest} wide or more.")
     if options.moments == "cross" and highest > options.views:
         raise HomelearnError(f"Cross moments of order {highest} need --views {highest} or more.")
     return loss

@@ -12,7 +12,7 @@ class MoCo(Projected):
     def __init__(self, encoder: nn.Module, width: int, options: MoCoOptions) -> None:
         super().__init__(encoder, width, options)
         self.teacher = EMATeacher([self.encoder, self.projector], options)
-        self.queue = Queue(options.queue_size, options.head[-1])
+        self.queue = Queue(options.queue_size, self.width)
         self.loss = MoCoLoss(options.temperature)
 
     def forward(self, views: Views, step: Step) -> Output:

@@ -3,13 +3,11 @@
 from functools import partial
 from typing import Annotated, Any, Literal
 
-from msgspec import Meta
-
 from homelearn.config.option import Amount, Help, Positive, Section, Several, Share, Whole
 
 _varies = partial(Help, fitted_to="the method")
 
-Head = Annotated[tuple[Several, ...], Meta(min_length=1), _varies("the projector's widths")]
+Head = Annotated[tuple[Several, ...], _varies("the projector's widths")]
 Temperature = Annotated[Positive, _varies("of the softmax")]
 QueueSize = Annotated[Several, _varies("MoCo, NNCLR: embeddings kept")]
 PredictorWidth = Annotated[Several, _varies("SimSiam, BYOL, NNCLR: hidden width")]

@@ -54,7 +54,9 @@ class Projected(Method):
     ) -> None:
         super().__init__()
         self.encoder = encoder
-        self.projector = mlp(width, options.head, final_norm)
+        self.projector = mlp(width, options.head, final_norm and bool(options.head))
+        self.width = (width, *options.head)[-1]
+        """Of the embeddings that the loss sees."""
 
     def project(self, views: Views) -> tuple[list[Tensor], list[Tensor]]:
         """The features of the large views, and the embeddings of all, for this process's rows."""

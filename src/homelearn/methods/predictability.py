@@ -39,7 +39,7 @@ class Adversary(nn.Module):
 class PM(LossOnly):
     def __init__(self, encoder: nn.Module, width: int, options: PMOptions) -> None:
         super().__init__(encoder, width, options, PredictabilityLoss(options.predictability))
-        self._features = options.head[-1]
+        self._features = self.width
         self.adversary = Adversary(self._features) if options.predictor == "learned" else None
 
     def context(self, views: Views, step: Step) -> dict[str, object]:

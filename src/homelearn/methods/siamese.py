@@ -26,7 +26,7 @@ class _Siamese(Projected):
         self, encoder: nn.Module, width: int, options: SiameseOptions, final_norm: bool
     ) -> None:
         super().__init__(encoder, width, options, final_norm)
-        self.predictor = mlp(options.head[-1], (options.predictor_width, options.head[-1]))
+        self.predictor = mlp(self.width, (options.predictor_width, self.width))
         self.loss = NegativeCosineLoss()
 
     def targets(self, embeddings: Sequence[Tensor], views: Views, step: Step) -> list[Tensor]:
@@ -76,7 +76,7 @@ class NNCLR(_Siamese):
     def __init__(self, encoder: nn.Module, width: int, options: NNCLROptions) -> None:
         super().__init__(encoder, width, options, final_norm=True)
         self.loss = NTXentLoss(options.temperature)
-        self.queue = Queue(options.queue_size, options.head[-1])
+        self.queue = Queue(options.queue_size, self.width)
 
     def targets(self, embeddings: Sequence[Tensor], views: Views, step: Step) -> list[Tensor]:
         return [self.queue.nearest(z) for z in embeddings]

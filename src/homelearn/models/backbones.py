@@ -11,11 +11,12 @@ import torch
 import torch.nn.functional as F
 from msgspec import Struct
 from msgspec.structs import replace
-from timm.models import ResNet
+from timm.models import Eva, ResNet, VisionTransformer
 from torch import Tensor, nn
 
 from homelearn.errors import HomelearnError, explained
-from homelearn.models.options import EncoderOptions
+from homelearn.models.hub import default_weights
+from homelearn.models.options import DEFAULT_BACKBONE, EncoderOptions
 
 # At this size and under, an ImageNet stem would throw away most of the picture at once.
 SMALL_IMAGE = 64
@@ -112,6 +113,10 @@ class TimmBackbone(Backbone, frozen=True, kw_only=True, tag="timm"):
     stem: Literal["standard", "3x3"] = "standard"
     enlarge: int = 1
     """Repeat each pixel this many times a side, which undoes the stride of any other stem."""
+    band_groups: int = 1
+    """Many bands pass through the published RGB weights three at a time, so none are mixed."""
+    blocks: tuple[int, ...] = ()
+    """Those whose outputs an adapter takes, counted from 1."""
 
     def usual_size(self, side: int, device: str) -> int:
         if self.weights and self.fixed_size:
@@ -156,7 +161,10 @@ class TimmBackbone(Backbone, frozen=True, kw_only=True, tag="timm"):
         return self
 
     def build(self, published: bool = False) -> nn.Module:
-        model = _create(self.weights if published else self.name, self.arguments, published)
+        arguments = self.arguments
+        if published and self.weights == DEFAULT_BACKBONE:
+            arguments = arguments | {"pretrained_cfg_overlay": {"file": default_weights()}}
+        model = _create(self.weights if published else self.name, arguments, published)
         if self.stem == "3x3":
             old: Any = model.conv1
             model.conv1 = nn.Conv2d(old.in_channels, old.out_channels, 3, padding=1, bias=False)
@@ -165,9 +173,48 @@ class TimmBackbone(Backbone, frozen=True, kw_only=True, tag="timm"):
         return model
 
     def features(self, network: nn.Module, images: Tensor) -> Tensor:
+        features = super().features(network, self._inputs(images))
+        return features.reshape(-1, self.band_groups * features.shape[1])
+
+    def pooled(self, network: nn.Module, images: Tensor) -> Tensor:
+        """For each block: any class token, and the patches' mean, maximum and deviation."""
+        if not self.blocks:
+            return self.features(network, images)
+        model: Any = network
+        has_tokens = has_class_token(model)
+        outputs = model.forward_intermediates(
+            self._inputs(images),
+            indices=[block - 1 for block in self.blocks],
+            norm=True,
+            stop_early=True,
+            intermediates_only=True,
+            **({"return_prefix_tokens": True} if has_tokens else {}),
+        )
+        pools = []
+        for output in outputs:
+            patches = (output[0] if has_tokens else output).flatten(2).float()
+            mean = patches.mean(2)
+            deviation = (patches - mean[:, :, None]).square().mean(2).sqrt()
+            pools += [
+                *([output[1][:, 0].float()] if has_tokens else []),
+                mean,
+                patches.amax(2),
+                deviation,
+            ]
+        features = torch.cat(pools, 1)
+        return features.reshape(-1, self.band_groups * features.shape[1])
+
+    def _inputs(self, images: Tensor) -> Tensor:
         if self.enlarge > 1:
             images = F.interpolate(images, scale_factor=self.enlarge, mode="nearest")
-        return super().features(network, images)
+        bands = self.bands(images.shape[1])
+        return images[:, bands].unflatten(1, (-1, 3)).flatten(0, 1) if bands else images
+
+    def bands(self, channels: int) -> list[int]:
+        """Those of each group in turn, where there are groups. The last band fills up the last."""
+        if self.arguments["in_chans"] == channels:
+            return []
+        return [min(band, channels - 1) for band in range(3 * self.band_groups)]
 
 
 AnyBackbone = SmallBackbone | TimmBackbone | ModuleBackbone
@@ -183,6 +230,30 @@ def choose_backbone(options: EncoderOptions) -> AnyBackbone:
         return SmallBackbone() if name == SmallBackbone.name else ModuleBackbone()
     fixed = bool(_published_config(name).get("fixed_input_size"))
     return TimmBackbone(name=name, weights=name if options.pretrained else "", fixed_size=fixed)
+
+
+def patch_size(network: Any) -> int:
+    """Of a plain transformer, which takes any whole number of patches, or else 0."""
+    is_plain = isinstance(network, VisionTransformer | Eva)
+    return int(network.patch_embed.patch_size[0]) if is_plain else 0
+
+
+def block_count(network: nn.Module) -> int:
+    """How many outputs along the way the network can give."""
+    return len(getattr(network, "feature_info", ())) * hasattr(network, "forward_intermediates")
+
+
+def freeze_early_blocks(network: Any) -> None:
+    """All but the last quarter of its layers, as timm groups them."""
+    groups = timm.models.group_parameters(network, network.group_matcher(), return_values=True)
+    for layer in sorted(groups)[: len(groups) * 3 // 4]:
+        for parameter in groups[layer]:
+            parameter.requires_grad_(False)
+
+
+def has_class_token(network: Any) -> bool:
+    accepted = inspect.signature(network.forward_intermediates).parameters
+    return "return_prefix_tokens" in accepted and getattr(network, "num_prefix_tokens", 0) > 0
 
 
 def _published_config(name: str) -> dict[str, Any]:

@@ -17,11 +17,14 @@ from homelearn.data.images.preprocessing import Preprocessing
 from homelearn.data.reading import Skipped, read_batches
 from homelearn.data.sources.opening import open_source
 from homelearn.errors import HomelearnError
-from homelearn.models.backbones import AnyBackbone
+from homelearn.models.adapter import Adapter, AdapterSpec
+from homelearn.models.backbones import AnyBackbone, TimmBackbone, freeze_early_blocks
 from homelearn.models.small_maps import speed_up_small_maps
 from homelearn.models.whitening import first_layers
 
 _PIXELS_A_BATCH = 2**18
+ADDED_PARTS = ("adapter.", "pixel_encoder.", "resizing")
+"""How the names of weights begin that are not the backbone's."""
 
 
 @dataclass(frozen=True)
@@ -33,6 +36,10 @@ class EncoderSpec:
     whitened: bool = False
     """The first convolution and its norm are fixed."""
     frozen_statistics: bool = False
+    frozen_early_blocks: bool = False
+    adapter: AdapterSpec | None = None
+    pixel_encoder: "EncoderSpec | None" = None
+    """One trained from scratch, whose features the adapter takes beside the backbone's."""
     width: int = 0
     flops: int = 0
     """For one image. `Encoder.measure` gives this and the width."""
@@ -40,6 +47,8 @@ class EncoderSpec:
 
 class Encoder(nn.Module):
     """Maps (N, C, S, S) images in 0..1 to (N, D). `embed` also reads, resizes and scales them."""
+
+    resizing: Tensor
 
     def __init__(
         self, spec: EncoderSpec, network: nn.Module | None = None, for_training: bool = False
@@ -51,13 +60,19 @@ class Encoder(nn.Module):
         super().__init__()
         self.spec, self.preprocessing = spec, spec.preprocessing
         self.backbone = spec.backbone.build() if network is None else copy.deepcopy(network)
-        self.adapter: nn.Module = nn.Identity()
+        self.adapter = Adapter(spec.adapter) if spec.adapter else None
+        self.pixel_encoder = Encoder(spec.pixel_encoder) if spec.pixel_encoder else None
+        if spec.pixel_encoder:
+            sizes = spec.pixel_encoder.preprocessing.size, spec.preprocessing.size
+            self.register_buffer("resizing", torch.zeros(sizes))
         for weight in self.backbone.parameters():
             if weight.ndim == 4:
                 weight.data = weight.data.contiguous(memory_format=spec.backbone.memory_format)
         fixed = nn.ModuleList()
         if for_training:
             speed_up_small_maps(self.backbone)
+            if spec.frozen_early_blocks:
+                freeze_early_blocks(self.backbone)
             fixed.extend(first_layers(self.backbone) if spec.whitened else ()).requires_grad_(False)
             fixed.extend(self.backbone.modules() if spec.frozen_statistics else ())
         self._frozen_norms = [each for each in fixed if getattr(each, "track_running_stats", False)]
@@ -69,18 +84,36 @@ class Encoder(nn.Module):
         return self
 
     def forward(self, images: Tensor) -> Tensor:
-        backbone = self.spec.backbone
-        inputs = self.preprocessing.normalise(images)
-        inputs = inputs.contiguous(memory_format=backbone.memory_format)
-        features: Tensor = self.adapter(backbone.features(self.backbone, inputs))
+        if self.adapter is None:
+            return self.spec.backbone.features(self.backbone, self._inputs(images))
+        pixel_features = [self.pixel_features(images)] if self.pixel_encoder else []
+        features: Tensor = self.adapter([self.pooled(images), *pixel_features])
         return features
 
+    def pooled(self, images: Tensor) -> Tensor:
+        assert isinstance(self.spec.backbone, TimmBackbone)
+        return self.spec.backbone.pooled(self.backbone, self._inputs(images))
+
+    def pixel_features(self, images: Tensor) -> Tensor:
+        assert self.pixel_encoder
+        if self.pixel_encoder.preprocessing.channels == 1:
+            images = images.mean(1, keepdim=True)
+        # Faint images would not survive bfloat16, and this encoder is cheap.
+        with torch.autocast(images.device.type, enabled=False):
+            features: Tensor = self.pixel_encoder(self.resizing @ images @ self.resizing.T)
+        return features
+
+    def _inputs(self, images: Tensor) -> Tensor:
+        inputs = self.preprocessing.normalise(images)
+        return inputs.contiguous(memory_format=self.spec.backbone.memory_format)
+
     def weights(self) -> dict[str, Tensor]:
-        """As a run stores them: under the backbone's own names, so that they load into it."""
-        return self.backbone.state_dict()
+        """As a run stores them: the backbone's have its own names, so that they load into it."""
+        return {name.removeprefix("backbone."): value for name, value in self.state_dict().items()}
 
     def load_weights(self, weights: Mapping[str, Tensor]) -> None:
-        self.backbone.load_state_dict(weights)
+        names = {name.removeprefix("backbone."): name for name in self.state_dict()}
+        self.load_state_dict({names.get(name, name): value for name, value in weights.items()})
 
     @property
     def batch_size(self) -> int:
@@ -108,7 +141,7 @@ class Encoder(nn.Module):
         """Features in float32 on the CPU. The module's mode and buffers stay as they were."""
         images = torch.as_tensor(images)
         like = next(self.parameters(), images)
-        with _evaluating(self), torch.autocast(like.device.type, enabled=False):
+        with evaluating(self), torch.autocast(like.device.type, enabled=False):
             features: Tensor = self(images.to(like).contiguous())
         return features.float().cpu()
 
@@ -132,7 +165,7 @@ class Encoder(nn.Module):
 
 
 @contextmanager
-def _evaluating(module: nn.Module) -> Iterator[None]:
+def evaluating(module: nn.Module) -> Iterator[None]:
     modes = [(layer, layer.training) for layer in module.modules()]
     module.eval()
     try:

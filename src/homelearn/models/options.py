@@ -1,17 +1,28 @@
 """The options of the encoder."""
 
-from typing import Annotated
+from typing import Annotated, Literal
 
-from homelearn.config.option import Help, Section, Side
+from msgspec import Meta
+
+from homelearn.config.option import Help, Positive, Section, Several, Side
+
+DEFAULT_BACKBONE = "vit_small_patch14_dinov2.lvd142m"
 
 
 class EncoderOptions(Section):
     """The encoder"""
 
-    encoder: Annotated[str, Help("'small', or any timm model", "the device", common=True)] = "small"
-    pretrained: Annotated[bool, Help("start from its published weights", common=True)] = False
+    encoder: Annotated[str, Help("'small' or a timm name", "--pretrained", common=True)] = (
+        DEFAULT_BACKBONE
+    )
+    pretrained: Annotated[
+        bool, Help("start from published weights", "the other options", common=True)
+    ] = True
+    adapt: Annotated[
+        Literal["none", "adapter", "last", "all"], Help("what learns", "--pretrained", common=True)
+    ] = "adapter"
     init: Annotated[str, Help("start from the weights of this finished run")] = ""
-    image_size: Annotated[Side, Help("pixels a side", "the images", common=True)] = 64
+    image_size: Annotated[Side, Help("pixels a side", "the images", common=True)] = 112
     whiten: Annotated[
         bool, Help("compute the first layer from the images, and fix it", "the images")
     ] = False
@@ -21,3 +32,23 @@ class EncoderOptions(Section):
     frozen_statistics: Annotated[
         bool, Help("keep the batch-norm statistics as they are", "--pretrained")
     ] = False
+
+
+class AdapterOptions(Section):
+    """The adapter of a pretrained backbone"""
+
+    blocks: Annotated[
+        tuple[Annotated[int, Meta(ge=1)], ...], Help("whose outputs are pooled", "the backbone")
+    ] = (3, 6, 9, 12)
+    cached_views: Annotated[
+        int, Meta(ge=2, le=64), Help("of each image, the plain one included", "the data")
+    ] = 4
+    components: Annotated[Several, Help("the most that whitening keeps")] = 768
+    ridge: Annotated[Positive, Help("of the whitening; more makes it milder", "the images")] = 0.03
+    neighbours: Annotated[int, Meta(ge=1), Help("nearest images that count as views")] = 10
+    adapter_layers: Annotated[
+        tuple[Several, ...], Meta(min_length=1), Help("the widths of its MLP")
+    ] = (512, 96)
+    pixel_encoder: Annotated[
+        Literal["auto", "always", "never"], Help("join a small encoder, trained from scratch")
+    ] = "auto"

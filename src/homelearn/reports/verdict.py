@@ -1,5 +1,6 @@
 """The answer to "is it learning, and when can I stop?", from a run's figures."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from statistics import fmean
@@ -8,6 +9,7 @@ from typing import Any, Literal
 Rows = Sequence[Mapping[str, Any]]
 
 CLEAR_GAIN_IN_AGREEMENT = 0.05
+CLEAR_ERRORS = 2
 
 
 @dataclass(frozen=True)
@@ -17,8 +19,10 @@ class Verdict:
     reasons: list[str]
 
 
-def judge(findings: Mapping[str, Any], rows: Rows, steps: int) -> Verdict:
-    if not findings["step"]:
+def judge(findings: Mapping[str, Any], rows: Rows, steps: int, is_pretrained: bool) -> Verdict:
+    if is_pretrained and not findings["adapted"]:
+        return Verdict("unsure", "Not adapted", ["This is the pretrained backbone alone."])
+    if not (findings["step"] or is_pretrained):
         return Verdict(
             "unsure", "Not trained", ["No step has been saved: this is the encoder as it began."]
         )
@@ -29,6 +33,8 @@ def judge(findings: Mapping[str, Any], rows: Rows, steps: int) -> Verdict:
         advice = "Try a lower learning rate, or the method's default weights."
         return Verdict("bad", "Collapsed", [f"{how}.", advice, *standing])
 
+    if is_pretrained:
+        return _against_published(findings, standing)
     reasons, learned, worse = [], False, False
     if scores := findings["scores"]:
         after, before, pixels = (column["kNN"] for column in scores["columns"].values())
@@ -59,6 +65,43 @@ def judge(findings: Mapping[str, Any], rows: Rows, steps: int) -> Verdict:
         return Verdict("good", "It is learning" if standing else "It learned", reasons + standing)
     advice = "Train for more epochs, and check that the views below keep what matters."
     return Verdict("unsure", "No clear gain yet", [*reasons, advice, *standing])
+
+
+def _against_published(findings: Mapping[str, Any], standing: list[str]) -> Verdict:
+    ours, theirs = findings["retrieval"]
+    reasons = [
+        f"In a sample of {findings['sampled']}, a new view finds its own image "
+        f"{ours['accuracy']:.0f}% of the time, against {theirs['accuracy']:.0f}% as published.",
+        *standing,
+    ]
+    gains = [_gain(ours["accuracy"], theirs["accuracy"], ours["views"])]
+    if scores := findings["scores"]:
+        after, before, _ = scores["columns"].values()
+        gains = [_gain(after[name], before[name], scores["held_out"]) for name in after]
+        reasons[:0] = [
+            *filter(None, [fallen_scores(after, before)]),
+            f"On {scores['held_out']} labelled images, kNN accuracy is {after['kNN']:.0f}%, "
+            f"against {before['kNN']:.0f}% as published. `homelearn eval` uses all labels.",
+        ]
+        if min(gains) < -CLEAR_ERRORS:
+            advice = "Use --adapt none, or check that the views below keep what matters."
+            return Verdict("bad", "Adapting made it worse", [*reasons, advice])
+        if min(gains) < 0:
+            return Verdict("unsure", "A score fell, perhaps by chance", reasons)
+    if max(gains) > CLEAR_ERRORS:
+        return Verdict("good", "It is learning" if standing else "It learned", reasons)
+    return Verdict("unsure", "No clear gain over the published backbone", reasons)
+
+
+def fallen_scores(after: Mapping[str, float], before: Mapping[str, float]) -> str:
+    fallen = [f"{k}, {v:.1f}% against {before[k]:.1f}%" for k, v in after.items() if v < before[k]]
+    return f"Worse than the backbone as published: {'; '.join(fallen)}." if fallen else ""
+
+
+def _gain(after: float, before: float, count: int) -> float:
+    """Of an accuracy in percent, in standard errors."""
+    mean = min(max((after + before) / 2, 1), 99)
+    return (after - before) / math.sqrt(2 * mean * (100 - mean) / count)
 
 
 def _late_agreement(rows: Rows, share: float) -> float:

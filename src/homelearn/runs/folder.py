@@ -24,7 +24,7 @@ from homelearn.core.files import write_whole
 from homelearn.core.results import Blocks, Shown
 from homelearn.core.seeds import seeded_torch
 from homelearn.errors import HomelearnError, explained
-from homelearn.models.encoder import Encoder
+from homelearn.models.encoder import ADDED_PARTS, Encoder
 from homelearn.runs.manifest import FORMAT, Manifest
 from homelearn.runs.migration import migrate_checkpoint, migrate_manifest
 from homelearn.settings.sections import Settings
@@ -44,6 +44,9 @@ class Run(Shown):
         self.findings_file = self.path / "findings.json"
         self.report_file = self.path / "report.html"
         self.cache_folder = self.path / ".pixel-cache"
+        self.views_folder = self.path / ".view-cache"
+        self.adapter_inputs_file = self.views_folder / "inputs.safetensors"
+        self.store_folder = self.path / ".embedding-cache"
 
     def __fspath__(self) -> str:
         return str(self.path)
@@ -78,7 +81,8 @@ class Run(Shown):
         if not self.manifest_file.exists():
             return False
         trained = self.encoder_file.exists() and self.saved_step() > 0
-        return self.is_finished or self.checkpoint_file.exists() or trained
+        has_work = self.checkpoint_file.exists() or any(self.views_folder.glob("[!.]*"))
+        return self.is_finished or has_work or trained
 
     def manifest(self) -> Manifest:
         if not self.manifest_file.is_file():
@@ -105,11 +109,20 @@ class Run(Shown):
     def encoder(
         self, device: str = "cpu", initial: bool = False, for_training: bool = False
     ) -> Encoder:
-        """In evaluation mode, as of the last checkpoint; with `initial`, as before training."""
+        """In evaluation mode, as of the last checkpoint; with `initial`, the run's baseline.
+
+        The one `for_training` on pixels has no adapter.
+        """
+        manifest, weights = self.manifest(), self.weights(initial)
+        spec = manifest.published or manifest.encoder if initial else manifest.encoder
+        if manifest.adapted and for_training:
+            weights = {k: v for k, v in weights.items() if not k.startswith(ADDED_PARTS)}
+        elif manifest.adapted and any(name.startswith(ADDED_PARTS) for name in weights):
+            spec = manifest.adapted
         with seeded_torch(0, "unused weights"):
-            encoder = Encoder(self.manifest().encoder, self.network, for_training)
+            encoder = Encoder(spec, self.network, for_training)
         try:
-            encoder.load_weights(self.weights(initial))
+            encoder.load_weights(weights)
         except RuntimeError as error:
             raise HomelearnError(f"The weights in {self.path} do not fit: {error}") from error
         return encoder.to(choose_device(device)).eval()
@@ -147,7 +160,8 @@ class Run(Shown):
         write_whole(self.checkpoint_file, content.getvalue())
 
     def drop_cache(self) -> None:
-        shutil.rmtree(self.cache_folder, ignore_errors=True)
+        for folder in (self.cache_folder, self.views_folder):
+            shutil.rmtree(folder, ignore_errors=True)
 
     @contextmanager
     def claimed(self) -> Iterator[None]:

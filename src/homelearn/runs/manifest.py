@@ -11,6 +11,7 @@ from homelearn.data.cache import Layout
 from homelearn.methods.options import PrototypeOptions
 from homelearn.models.encoder import EncoderSpec
 from homelearn.settings.sections import Settings
+from homelearn.training.options import Precision
 
 FORMAT = 2
 
@@ -21,6 +22,13 @@ class Manifest:
     given: dict[str, Any]
     """What the user chose. The same choices continue the run, whatever the defaults become."""
     encoder: EncoderSpec
+    """Without an adapter."""
+    adapted: EncoderSpec | None = None
+    """With it, once its closed-form part is fitted."""
+    published: EncoderSpec | None = None
+    """The backbone as published, which a pretrained run is compared with."""
+    choice: str = ""
+    """What the features are made of, and why."""
     layout: Layout
     data: str
     digest: str
@@ -34,6 +42,16 @@ class Manifest:
     @property
     def steps(self) -> int:
         return self.settings.loop.epochs * (self.images // self.settings.loop.batch_size)
+
+    @property
+    def precision(self) -> Precision:
+        """Unless the user chose it, it follows the machine that the run is on now."""
+        precision: Precision = self.given.get("precision", "auto")
+        return precision
+
+    @property
+    def baseline_title(self) -> str:
+        return "As published" if self.published else "Before training"
 
     def views(self) -> tuple[ViewSet, ViewSet]:
         method = self.settings.method

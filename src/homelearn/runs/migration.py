@@ -18,7 +18,8 @@ def migrate_manifest(stored: dict[str, Any]) -> dict[str, Any]:
         "width": stored["features"],
         "flops": stored["operations"],
     }
-    return stored | {"encoder": encoder}
+    # Whatever its start, the whole backbone learned, and there was no adapter.
+    return stored | {"encoder": encoder, "settings": settings | {"adapt": "all"}}
 
 
 def migrate_checkpoint(state: dict[str, Any]) -> dict[str, Any]:

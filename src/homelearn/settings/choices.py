@@ -44,6 +44,9 @@ class Choices:
     def __contains__(self, name: str) -> bool:
         return name in self._chosen
 
+    def get(self, name: str, default: object) -> object:
+        return self._chosen.get(name, default)
+
     def over(self, defaults: S) -> S:
         own = {name: self._chosen[name] for name in options_of(defaults) if name in self}
         return replace(defaults, **own)  # type: ignore[type-var]

@@ -26,11 +26,16 @@ MOST_PRETRAINED_EPOCHS = 20
 MOST_FLOPS_A_BATCH = {"cpu": 1e11, "mps": 2e11, "cuda": 5e11}
 
 
-def fit_encoder(choices: Choices, survey: Survey, device: str) -> EncoderOptions:
-    device, preset = "cpu" if choices.run.recipe == "quick" else device, _preset(choices, survey)
-    options = choices.over(EncoderOptions())
-    if device != "cpu" or options.pretrained:
-        options = choices.over(EncoderOptions(encoder="resnet18"))
+def fit_encoder(choices: Choices, survey: Survey, device: str, pretrained: bool) -> EncoderOptions:
+    """A pretrained backbone has the size that it was published for."""
+    device = "cpu" if choices.run.recipe == "quick" else device
+    options, preset = EncoderOptions(), _preset(choices, survey, pretrained)
+    if not pretrained:
+        name = SmallBackbone.name if device == "cpu" else "resnet18"
+        options = EncoderOptions(encoder=name, pretrained=False, adapt="all")
+    elif not choices.over(LoopOptions()).epochs:
+        options = EncoderOptions(adapt="none")
+    options = choices.over(options)
     backbone = choose_backbone(options)
     # Scaling images that vary little would bury their signal, unless each is normalised.
     is_faint = all(s < 0.1 * abs(m) for m, s in zip(survey.mean, survey.std, strict=True))
@@ -38,7 +43,7 @@ def fit_encoder(choices: Choices, survey: Survey, device: str) -> EncoderOptions
         options,
         image_size=backbone.usual_size(survey.side, device),
         # It did not help on textures, and has too few filters for the patches of many bands.
-        whiten=isinstance(backbone, SmallBackbone) and preset == "photo" and survey.channels <= 3,
+        whiten=isinstance(backbone, SmallBackbone) and preset != "texture" and survey.channels <= 3,
         normalise_each=not options.pretrained and (preset == "texture" or is_faint),
         # Batch-norm statistics taken from augmented views would undo the pretraining.
         frozen_statistics=options.pretrained,
@@ -54,22 +59,30 @@ def fit_settings(
         choices.run,
         encoder,
         choices.over(LoopOptions()),
-        _augment(choices, survey, encoder.image_size, fixed_size),
+        _augment(choices, survey, encoder, fixed_size),
         _optimiser(choices, encoder),
         _method(choices, encoder),
     )
 
 
-def _preset(choices: Choices, survey: Survey) -> str:
-    return choices.over(PRESETS["photo" if survey.upright else "texture"]).augment
+def _preset(choices: Choices, survey: Survey, pretrained: bool) -> str:
+    # Only from photographs, and from scratch, is it worth taking colour and brightness away.
+    is_harsh = survey.are_photographs and not pretrained
+    return choices.over(PRESETS["photo" if is_harsh else "gentle"]).augment
 
 
-def _augment(choices: Choices, survey: Survey, size: int, fixed_size: bool) -> AugmentOptions:
-    preset = _preset(choices, survey)
+def _augment(
+    choices: Choices, survey: Survey, encoder: EncoderOptions, fixed_size: bool
+) -> AugmentOptions:
+    preset, size = _preset(choices, survey, encoder.pretrained), encoder.image_size
     fitted = replace(PRESETS[preset], crop_size=size)
+    if preset == "gentle" and not survey.upright:
+        fitted = replace(fitted, vertical_flip=0.5, quarter_turns=1.0)
+    if preset == "gentle" and encoder.pretrained:
+        fitted = replace(fitted, min_crop=0.3)
     if fixed_size:
         fitted = replace(fitted, max_crop=1.0)
-    elif preset == "texture":
+    elif preset == "texture" and encoder.adapt != "adapter":
         # Half the side and a quarter of the area keep a texture at the scale it is embedded at.
         fitted = replace(fitted, crop_size=min(size, max(16, size // 2)))
     if preset == "photo" and size > 64:
@@ -110,7 +123,7 @@ def fit_schedule(
     image, view = settings.encoder.image_size**2, settings.augment.crop_size**2
     a_view_pixel = FLOPS_A_VIEW_PIXEL + FLOPS_A_ROTATED_PIXEL * bool(settings.augment.rotate)
     cost = flops * view / image + FLOPS_AN_IMAGE_PIXEL * image + a_view_pixel * view
-    budget = BUDGET["cpu" if settings.run.recipe == "quick" else device]
+    budget = BUDGET["cpu" if settings.run.recipe == "quick" else device] * settings.loop.budget
     if device == "cpu" and precision == "float32":
         budget *= FLOAT32_CPU_SHARE
 
@@ -122,7 +135,10 @@ def fit_schedule(
     while batch_size > 16 and batch_size * cost > MOST_FLOPS_A_BATCH[device]:
         batch_size //= 2
     epochs = round(budget / (cost + FLOPS_A_STEP / batch_size) / images)
-    loop = choices.over(LoopOptions(epochs=max(1, min(most_epochs, epochs)), batch_size=batch_size))
+    epochs = max(1, min(round(most_epochs * settings.loop.budget), epochs))
+    loop = choices.over(replace(settings.loop, epochs=epochs, batch_size=batch_size))
+    if settings.encoder.adapt == "none":
+        loop = replace(loop, epochs=0)
     loop = replace(loop, batch_size=min(loop.batch_size, images), precision=precision)
     method = settings.method
     if isinstance(method, HOMEOptions):

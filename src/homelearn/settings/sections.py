@@ -9,7 +9,7 @@ import msgspec
 from homelearn.augment.options import AugmentOptions
 from homelearn.config.option import Help, Section, options_of
 from homelearn.methods.options import DEFAULTS, MethodOptions
-from homelearn.models.options import EncoderOptions
+from homelearn.models.options import AdapterOptions, EncoderOptions
 from homelearn.training.options import LoopOptions, OptimiserOptions, RuntimeOptions
 
 if TYPE_CHECKING:
@@ -37,21 +37,31 @@ class Settings:
     augment: AugmentOptions
     optimiser: OptimiserOptions
     method: MethodOptions
+    adapter: AdapterOptions | None = None
+
+    def trained_width(self, of_backbone: int) -> int:
+        """Of the output of what the steps train."""
+        if self.adapter and self.encoder.adapt == "adapter":
+            return self.adapter.adapter_layers[-1]
+        return of_backbone
 
     def to_dict(self) -> dict[str, Any]:
         """By option name, as files and flags have them."""
-        return {name: value for part in asdict(self).values() for name, value in part.items()}
+        return {k: v for part in filter(None, asdict(self).values()) for k, v in part.items()}
 
     @classmethod
     def from_dict(cls, values: Mapping[str, Any]) -> Self:
         kinds = [*_COMMON_SECTIONS, type(DEFAULTS[values["method"]])]
+        kinds += [AdapterOptions] * ("cached_views" in values)
         sections: list[Any] = [msgspec.convert(values, kind) for kind in kinds]
         return cls(*sections)
 
 
 _COMMON_SECTIONS = (RunOptions, EncoderOptions, LoopOptions, AugmentOptions, OptimiserOptions)
 
-SECTIONS = {kind: options_of(kind) for kind in (*_COMMON_SECTIONS, RuntimeOptions)} | {
+SECTIONS = {
+    kind: options_of(kind) for kind in (*_COMMON_SECTIONS, AdapterOptions, RuntimeOptions)
+} | {
     MethodOptions: {
         name: option for each in DEFAULTS.values() for name, option in options_of(each).items()
     }

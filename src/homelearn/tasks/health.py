@@ -32,6 +32,13 @@ def agreement(a: Tensor, b: Tensor) -> float:
     return float(((a @ b.T).argmax(1) == torch.arange(len(a), device=a.device)).float().mean())
 
 
+def retrieval_accuracy(views: Tensor, images: Tensor) -> float:
+    """Percent of views i whose nearest image is i, or one that cannot be told from it."""
+    views, images = (torch.nn.functional.normalize(z - images.mean(0)) for z in (views, images))
+    similarity = views @ images.T
+    return 100 * float((similarity.diagonal() >= similarity.amax(1) - 1e-6).float().mean())
+
+
 def collapse(z: Tensor) -> str | None:
     """How these embeddings have collapsed, if they have. Too few rows prove nothing."""
     if spread(z) < COLLAPSED_SPREAD:

@@ -12,6 +12,7 @@ MOST_MAPPED = 1000
 # A duplicate is this many times nearer to its twin than a typical image to its neighbour.
 DUPLICATE_NEARNESS = 10
 _FEWEST_FOR_TSNE = 100
+_SIMILARITIES_AT_ONCE = 2**25
 
 
 @dataclass(frozen=True)
@@ -36,6 +37,21 @@ def neighbourhoods(features: Tensor) -> Neighbourhoods:
         len(pairs),
         closest.mean(1).argsort()[:SHOWN].tolist(),
     )
+
+
+def nearest_neighbours(features: Tensor, count: int) -> Tensor:
+    """(N, count) indices of the other rows, by cosine, the nearest first."""
+    unit, found = F.normalize(features.float()), []
+    for rows in torch.arange(len(unit)).split(max(1, _SIMILARITIES_AT_ONCE // len(unit))):
+        similarity = (unit[rows] @ unit.T).scatter_(1, rows[:, None], -2)
+        found.append(similarity.topk(min(count, len(unit) - 1)).indices)
+    return torch.cat(found)
+
+
+def clustering_coefficient(features: Tensor, count: int = 10) -> float:
+    """The share of an image's neighbours' neighbours that are its own neighbours too."""
+    nearest = nearest_neighbours(features, count)
+    return float((nearest[nearest][..., None] == nearest[:, None, None]).any(3).float().mean())
 
 
 def map_points(features: Tensor) -> list[list[float]]:

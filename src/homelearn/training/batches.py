@@ -27,6 +27,21 @@ def stays_on_device(cache: PixelCache, device: torch.device) -> bool:
     return cache.nbytes <= RESIDENT_SHARE * torch.cuda.mem_get_info(device)[0]
 
 
+class ImageOrder:
+    def __init__(self, images: int) -> None:
+        self._images = images
+        self._order: tuple[int, NDArray[np.int64]] | None = None
+
+    def rows(self, step: Step, index: int) -> list[int]:
+        """This process's images in step `index`. What an epoch leaves over changes each time."""
+        epoch, position = divmod(index, step.per_epoch)
+        if self._order is None or self._order[0] != epoch:
+            self._order = epoch, generator(step.seed, "order", epoch).permutation(self._images)
+        batch = self._order[1][position * step.batch_size :][: step.batch_size]
+        rows: list[int] = batch[step.ranks.rows(step.batch_size)].tolist()
+        return rows
+
+
 class ImageBatches:
     def __init__(
         self,
@@ -42,7 +57,7 @@ class ImageBatches:
         # but a rotation needs finer coordinates.
         rounds = may_round and cache.layout.as_bytes and not options.rotate
         self._dtype = torch.bfloat16 if rounds else torch.float32
-        self._order: tuple[int, NDArray[np.int64]] | None = None
+        self._order = ImageOrder(len(cache))
         self._reader = ThreadPoolExecutor(1)
         self._ahead: tuple[int, Future[Tensor]] | None = None
 
@@ -68,15 +83,6 @@ class ImageBatches:
             bounded=self.cache.layout.as_bytes,
         )
 
-    def rows(self, step: Step, index: int) -> list[int]:
-        """This process's images in step `index`. What an epoch leaves over changes each time."""
-        epoch, position = divmod(index, step.per_epoch)
-        if self._order is None or self._order[0] != epoch:
-            self._order = epoch, generator(step.seed, "order", epoch).permutation(len(self.cache))
-        batch = self._order[1][position * step.batch_size :][: step.batch_size]
-        rows: list[int] = batch[step.ranks.rows(step.batch_size)].tolist()
-        return rows
-
     @cached_property
     def _resident(self) -> Tensor | None:
         stays = stays_on_device(self.cache, self._device)
@@ -84,15 +90,15 @@ class ImageBatches:
 
     def _images(self, step: Step) -> Tensor:
         if self._resident is not None:
-            rows = send(torch.tensor(self.rows(step, step.index)), self._device)
+            rows = send(torch.tensor(self._order.rows(step, step.index)), self._device)
             return as_float(self._resident.index_select(0, rows), self._dtype)
         if self._device.type == "cpu":
             # A reader thread would only take a core from the step.
-            return self.cache.take(self.rows(step, step.index), self._device, self._dtype)
+            return self.cache.take(self._order.rows(step, step.index), self._device, self._dtype)
 
         def start(index: int) -> tuple[int, Future[Tensor]]:
             return index, self._reader.submit(
-                self.cache.take, self.rows(step, index), self._device, self._dtype
+                self.cache.take, self._order.rows(step, index), self._device, self._dtype
             )
 
         ready = self._ahead if self._ahead and self._ahead[0] == step.index else start(step.index)

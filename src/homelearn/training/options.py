@@ -12,6 +12,8 @@ class LoopOptions(Section):
 
     epochs: Annotated[Whole, Help("passes over the images", "a budget", common=True)] = 200
     batch_size: Annotated[Several, Help("images a step, in all", "the data", common=True)] = 128
+    max_images: Annotated[Whole, Help("train on a sample this large; 0 is all", "--adapt")] = 0
+    budget: Annotated[Positive, Help("multiplies the work that the defaults are fitted to")] = 1.0
     seed: Annotated[Whole, Help("of the weights, the order and the views", common=True)] = 0
     precision: Annotated[Precision, Help("of the network; losses always use float32")] = "auto"
 

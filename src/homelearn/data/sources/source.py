@@ -2,9 +2,11 @@
 
 import hashlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Literal
+from typing import Literal, Self
+
+from homelearn.core.seeds import generator
 
 Split = Literal["train", "val", "test", "other"]
 
@@ -39,6 +41,16 @@ class Source:
 
     def indices(self, split: Split) -> list[int]:
         return [index for index, own in enumerate(self.splits) if own == split]
+
+    def sampled(self, most: int) -> Self:
+        """With at most this many training images, or all for 0. The rest are set aside."""
+        indices = self.indices("train")
+        if not 0 < most < len(indices):
+            return self
+        splits = list(self.splits)
+        for place in generator(0, "training sample").permutation(len(indices))[most:]:
+            splits[indices[place]] = "other"
+        return replace(self, splits=splits)
 
     def inputs(self) -> list[Path]:
         """The tables and arrays that this was read from, which no output may replace."""

@@ -1,0 +1,113 @@
+"""The default, beside the backbone as published, training from scratch, and its own controls.
+
+python benchmarks/adapting.py DATA WORK [--sets NAME...] [--parts PART...]    it continues
+python benchmarks/adapting.py                                                 only print the table
+
+DATA holds a folder with train/ and test/ for each set. Results go to benchmarks/results.
+"""
+
+import argparse
+import json
+import shutil
+from pathlib import Path
+from statistics import fmean
+
+import timm
+import torch
+from adapting_controls import controls
+from PIL import Image
+from timing import hardware, interleaved, ratio, timed_command
+
+import homelearn
+from homelearn.core.files import write_whole
+from homelearn.models.options import DEFAULT_BACKBONE
+from homelearn.runs.folder import Run
+
+RESULTS = Path(__file__).parent / "results" / "adapting.json"
+FIVE = ("blood", "eurosat", "grocery", "radar", "textures")
+SETS = (*FIVE, "cifar3k")
+TIMED_IMAGES = 96
+# The controls train on the default's cached views, which `train` removes when it finishes.
+KEEPING_VIEWS = (
+    "import sys; from homelearn.runs.folder import Run; from homelearn.cli.main import main; "
+    "Run.drop_cache = lambda run: None; sys.exit(main())"
+)
+
+
+def three(scores: dict) -> list[float]:
+    return [scores["knn_top1"], scores["linear_top1"], scores["few_labels_top1"]["5"]]
+
+
+def trained(data: Path, run: Run, *flags: str) -> dict:
+    shutil.rmtree(run.path, ignore_errors=True)
+    cost = timed_command("train", data, "--out", run, *flags, entry=("-c", KEEPING_VIEWS))
+    scores = three(homelearn.evaluate(run, data, baselines=False))
+    settings = run.settings
+    chosen = {"size": settings.encoder.image_size, "choice": run.manifest().choice}
+    return {"scores": scores, **cost, **chosen, "hardware": hardware(torch.device("cpu"))}
+
+
+def embedding_speed(data: Path, run: Run) -> dict:
+    """From files to rows, with both models loaded."""
+    files = sorted((data / "test").rglob("*.*"))[:TIMED_IMAGES]
+    ours = homelearn.load(run)
+    model = timm.create_model(DEFAULT_BACKBONE, pretrained=True, img_size=224).eval()
+    config = timm.data.resolve_model_data_config(model) | {"input_size": (3, 224, 224)}
+    transform = timm.data.create_transform(**config)
+
+    @torch.inference_mode()
+    def theirs() -> None:
+        for start in range(0, len(files), 16):
+            model(
+                torch.stack([transform(Image.open(f).convert("RGB")) for f in files[start:][:16]])
+            )
+
+    seconds = interleaved(
+        {"ours": lambda: ours.embed(files), "theirs": theirs}, 2, torch.device("cpu")
+    )
+    return {"times_as_fast": round(ratio(seconds["theirs"], seconds["ours"]), 1)}
+
+
+def measure(part: str, data: Path, work: Path) -> dict[str, dict]:
+    default = Run(work / "default")
+    if part == "anchor":
+        return {part: {"scores": three(homelearn.evaluate(default, data).untrained)}}
+    if part == "controls":
+        return controls(default, data)
+    if part == "speed":
+        return {part: embedding_speed(data, default)}
+    flags = {"default": [], "scratch": ["--no-pretrained"], "last": ["--adapt=last"]}[part]
+    return {part: trained(data, Run(work / part), *flags)}
+
+
+def table(results: dict[str, dict]) -> str:
+    def cell(scores: list[float] | None) -> str:
+        return " / ".join(f"{score:.1f}" for score in scores) if scores else "not measured"
+
+    names = dict.fromkeys(k for own in results.values() for k, v in own.items() if "scores" in v)
+    lines = [["", *SETS, "Mean of the five"], ["---"] * (len(SETS) + 2)]
+    for name in names:
+        rows = [results.get(each, {}).get(name, {}).get("scores") for each in SETS]
+        five = rows[: len(FIVE)]
+        mean = [fmean(column) for column in zip(*five, strict=True)] if all(five) else None
+        lines.append([name, *map(cell, rows), cell(mean)])
+    return "\n".join(f"| {' | '.join(line)} |" for line in lines)
+
+
+if __name__ == "__main__":
+    parts = ["default", "anchor", "speed", "controls", "scratch", "last"]
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("data", type=Path, nargs="?")
+    parser.add_argument("work", type=Path, nargs="?")
+    parser.add_argument("--sets", nargs="+", default=SETS)
+    parser.add_argument("--parts", nargs="+", choices=parts, default=parts)
+    given = parser.parse_args()
+    results = json.loads(RESULTS.read_text()) if RESULTS.exists() else {}
+    for part in given.parts if given.work else ():
+        for name in given.sets:
+            own = results.setdefault(name, {})
+            if {"controls": "without the MLP"}.get(part, part) not in own:
+                own |= (found := measure(part, given.data / name, given.work / name))
+                write_whole(RESULTS, json.dumps(results, indent=1) + "\n")
+                print(name, found, flush=True)
+    print(table(results))

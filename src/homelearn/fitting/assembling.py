@@ -1,0 +1,83 @@
+"""A prepared run's trainer and its batches: of pixels, or of an adapter's cached features."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+import safetensors.torch
+from torch import Tensor, nn
+
+from homelearn.core.method import Method, Step, Views
+from homelearn.core.seeds import seeded_torch
+from homelearn.data.cache import PixelCache
+from homelearn.fitting.sample import Sample
+from homelearn.methods.catalogue import METHODS
+from homelearn.models.encoder import Encoder, evaluating
+from homelearn.runs.folder import Run
+from homelearn.settings.sections import Settings
+from homelearn.training.batches import ImageBatches
+from homelearn.training.feature_batches import FeatureBatches
+from homelearn.training.hardware import Hardware
+from homelearn.training.trainer import Trainer
+
+
+@dataclass(frozen=True)
+class Assembly:
+    trainer: Trainer
+    views: Callable[[Step], Views]
+    encoder: Encoder
+    """It is, or holds, what the trainer changes."""
+    features_of: Callable[[Sample], Tensor]
+
+
+def new_method(encoder: nn.Module, width: int, settings: Settings) -> Method:
+    with seeded_torch(settings.loop.seed, "head weights"):
+        return METHODS[settings.run.method](encoder, width, settings.method)
+
+
+def assemble(run: Run, hardware: Hardware) -> Assembly:
+    """At step 0."""
+    manifest = run.manifest()
+    settings, spec = manifest.settings, manifest.encoder
+    if settings.encoder.adapt == "adapter":
+        return assemble_adapter(run, settings, hardware)
+    encoder, cache = run.encoder(for_training=True), PixelCache(run.cache_folder)
+    trainer = _trainer(run, encoder, spec.width, settings, hardware)
+    # Scaling each image up would magnify the rounding of bfloat16.
+    rounds = trainer.mixed_precision and not spec.preprocessing.normalise_each
+    batches = ImageBatches(cache, settings.augment, manifest.views(), hardware.device, rounds)
+    return Assembly(trainer, batches.views, encoder, lambda sample: sample.features(encoder, cache))
+
+
+def assemble_adapter(run: Run, settings: Settings, hardware: Hardware) -> Assembly:
+    encoder, inputs = run.encoder(), safetensors.torch.load_file(run.adapter_inputs_file)
+    adapter, features = encoder.adapter, inputs["features"].to(hardware.device)
+    assert adapter
+    assert adapter.mlp
+    adapter.to(hardware.device)
+    trainer = _trainer(run, adapter.mlp, adapter.spec.layers[-1], settings, hardware)
+
+    def features_of(sample: Sample) -> Tensor:
+        with evaluating(adapter):
+            return adapter.combine(features[0, sample.rows]).detach().cpu()
+
+    batches = FeatureBatches(features, inputs["neighbours"], settings.method.views)
+    return Assembly(trainer, batches.views, encoder, features_of)
+
+
+def _trainer(
+    run: Run, learner: nn.Module, width: int, settings: Settings, hardware: Hardware
+) -> Trainer:
+    manifest, method = run.manifest(), new_method(learner, width, settings)
+    if settings.encoder.init and not run.checkpoint_file.exists():
+        _inherit_heads(method, settings)
+    loop = replace(settings.loop, precision=manifest.precision)
+    return Trainer(method, loop, settings.optimiser, manifest.images, hardware)
+
+
+def _inherit_heads(method: Method, settings: Settings) -> None:
+    """Go on with the --init run's projector and other parts, if they are the same ones."""
+    parent = Run(settings.encoder.init)
+    if parent.settings.run.method == settings.run.method and parent.checkpoint_file.exists():
+        theirs, ours = parent.checkpoint()["method"], method.state_dict()
+        if {k: v.shape for k, v in theirs.items()} == {k: v.shape for k, v in ours.items()}:
+            method.load_state_dict(theirs)

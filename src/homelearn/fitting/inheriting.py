@@ -1,0 +1,67 @@
+"""Starting from a finished run, with `--init`."""
+
+from dataclasses import replace
+
+from homelearn.data.survey import Survey
+from homelearn.errors import HomelearnError
+from homelearn.fitting.starts import Start, completed, with_adapter_options
+from homelearn.models.encoder import ADDED_PARTS, EncoderSpec
+from homelearn.models.options import EncoderOptions
+from homelearn.runs.folder import Run
+from homelearn.settings.choices import Choices
+from homelearn.settings.defaults import fit_settings
+from homelearn.training.hardware import Hardware
+
+_FIXED_BY_AN_ADAPTER = ("blocks", "components", "ridge", "adapter_layers", "pixel_encoder")
+
+
+def inherited_start(parent: Run, choices: Choices, seen: Survey, hardware: Hardware) -> Start:
+    """An adapter that learns alone goes on as it is. After a backbone has learned, it is new."""
+    manifest, options = parent.manifest(), _options(parent, choices, seen)
+
+    def on_new_images(spec: EncoderSpec, size: int = options.image_size) -> EncoderSpec:
+        each = options.normalise_each
+        scaling = replace(spec.preprocessing, size=size, ranges=seen.ranges, normalise_each=each)
+        return replace(spec, preprocessing=scaling)
+
+    network = parent.encoder().backbone
+    spec = completed(on_new_images(manifest.encoder), network, options)
+    start = Start(fit_settings(choices, seen, options, spec.backbone.fixed_size), spec, network)
+    if published := manifest.published:
+        baseline = on_new_images(published, published.preprocessing.size)
+        start = replace(start, published=(baseline, parent.weights(initial=True)))
+    if not options.pretrained or options.adapt == "none":
+        return start
+    start = with_adapter_options(start, choices, seen, hardware)
+    if options.adapt != "adapter" or not manifest.adapted:
+        return start
+    kept = {name: getattr(manifest.settings.adapter, name) for name in _FIXED_BY_AN_ADAPTER}
+    assert start.settings.adapter
+    return replace(
+        start,
+        settings=replace(start.settings, adapter=replace(start.settings.adapter, **kept)),
+        spec=spec,
+        adapted=on_new_images(manifest.adapted),
+        adapter_weights={k: v for k, v in parent.weights().items() if k.startswith(ADDED_PARTS)},
+        choice=manifest.choice,
+    )
+
+
+def _options(parent: Run, choices: Choices, seen: Survey) -> EncoderOptions:
+    manifest = parent.manifest()
+    if not manifest.finished:
+        raise HomelearnError(f"--init needs a finished run. Continue {parent} first.")
+    theirs = manifest.settings.encoder
+    options = choices.over(replace(theirs, adapt="adapter") if theirs.adapt == "none" else theirs)
+    keeps_adapter = options.adapt == "adapter" and manifest.adapted is not None
+    fixed = ["encoder", "pretrained", "whiten", *_FIXED_BY_AN_ADAPTER * keeps_adapter]
+    fixed += ["image_size"] * (manifest.encoder.backbone.fixed_size or keeps_adapter)
+    fixed += ["adapt"] * (not theirs.pretrained)
+    stored = manifest.settings.to_dict()
+    for name in fixed:
+        if (now := choices.get(name, stored[name])) != stored[name]:
+            raise HomelearnError(f"The --init run has {name} = {stored[name]!r}, not {now!r}.")
+    channels = manifest.encoder.preprocessing.channels
+    if channels != seen.channels and {channels, seen.channels} != {1, 3}:
+        raise HomelearnError(f"The --init run takes {channels} bands, not {seen.channels}.")
+    return options

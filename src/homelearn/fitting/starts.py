@@ -1,0 +1,111 @@
+"""What a new run starts from: random weights, or a pretrained backbone."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+
+import msgspec
+from torch import Tensor, nn
+
+from homelearn.core.messages import log
+from homelearn.core.seeds import seeded_torch
+from homelearn.data.images.preprocessing import Preprocessing
+from homelearn.data.survey import Survey
+from homelearn.models.backbones import block_count, choose_backbone, patch_size
+from homelearn.models.encoder import Encoder, EncoderSpec
+from homelearn.models.hub import HubUnreachable, default_weights
+from homelearn.models.options import EncoderOptions
+from homelearn.settings.choices import Choices
+from homelearn.settings.defaults import fit_encoder, fit_settings
+from homelearn.settings.pretrained import MOST_BANDS, fit_adapter, fit_size, wants_pretrained
+from homelearn.settings.sections import Settings
+from homelearn.training.hardware import Hardware
+
+
+@dataclass(frozen=True)
+class Start:
+    settings: Settings
+    spec: EncoderSpec
+    network: nn.Module
+    published: tuple[EncoderSpec, Mapping[str, Tensor]] | None = None
+    adapted: EncoderSpec | None = None
+    adapter_weights: Mapping[str, Tensor] = field(default_factory=dict)
+    choice: str = ""
+
+
+def new_start(
+    network: nn.Module | None, choices: Choices, seen: Survey, hardware: Hardware
+) -> Start:
+    is_pretrained, choice = wants_pretrained(choices), ""
+    if is_pretrained is None and (obstacle := _obstacle(seen)):
+        log.warning(choice := f"{obstacle} The encoder learns from scratch instead.")
+    is_pretrained = not choice if is_pretrained is None else is_pretrained
+    options = fit_encoder(choices, seen, hardware.device.type, is_pretrained)
+    start = _built(network, choices, seen, options)
+    if not is_pretrained:
+        return replace(start, choice=choice)
+    published = start.spec, start.network.state_dict()
+    if options.adapt != "none":
+        if patch := patch_size(start.network):
+            size = fit_size(choices, seen, hardware.device.type, patch)
+            options = replace(options, image_size=size)
+        start = _built(None, choices, seen, options, in_band_groups=True)
+        start = with_adapter_options(start, choices, seen, hardware)
+    return replace(start, published=published)
+
+
+def with_adapter_options(start: Start, choices: Choices, seen: Survey, hardware: Hardware) -> Start:
+    blocks, spec = block_count(start.network), start.spec
+    settings = fit_adapter(choices, start.settings, seen, hardware, blocks, spec.flops)
+    assert settings.adapter
+    backbone = msgspec.structs.replace(spec.backbone, blocks=settings.adapter.blocks)
+    return replace(start, settings=settings, spec=replace(spec, backbone=backbone))
+
+
+def completed(spec: EncoderSpec, network: nn.Module, options: EncoderOptions) -> EncoderSpec:
+    """With its width and FLOPs, and with what `options` freeze."""
+    width, flops = Encoder(spec, network).measure()
+    return replace(
+        spec,
+        width=width,
+        flops=flops,
+        whitened=options.whiten,
+        frozen_statistics=options.frozen_statistics,
+        frozen_early_blocks=options.adapt == "last",
+    )
+
+
+def _obstacle(seen: Survey) -> str:
+    """Why the default backbone cannot be used, if it cannot."""
+    if seen.channels > MOST_BANDS:
+        return f"{seen.channels} bands are too many for a backbone that was trained on RGB."
+    try:
+        default_weights()
+    except HubUnreachable as error:
+        return str(error)
+    return ""
+
+
+def _built(
+    network: nn.Module | None,
+    choices: Choices,
+    seen: Survey,
+    options: EncoderOptions,
+    in_band_groups: bool = False,
+) -> Start:
+    backbone = choose_backbone(options)
+    settings = fit_settings(choices, seen, options, backbone.fixed_size)
+    channels, mean, std = seen.channels, seen.mean, seen.std
+    if (published := backbone.statistics()) and channels in (1, 3):
+        own = mean * (3 // channels), std * (3 // channels)
+        channels, (mean, std) = 3, published if seen.is_8_bit else own
+    backbone = backbone.fitted(
+        3 if in_band_groups else channels, options, settings.augment.crop_size
+    )
+    if in_band_groups:
+        backbone = msgspec.structs.replace(backbone, band_groups=-(-channels // 3))
+    if network is None:
+        with seeded_torch(settings.loop.seed, "encoder weights"):
+            network = backbone.build(published=options.pretrained)
+    size, each = options.image_size, options.normalise_each
+    spec = EncoderSpec(Preprocessing(size, channels, seen.ranges, mean, std, each), backbone)
+    return Start(settings, completed(spec, network, options), network)

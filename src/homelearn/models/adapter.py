@@ -1,0 +1,65 @@
+"""The adapter: from a frozen backbone's pooled features to an embedding that fits the images.
+
+Each part of the input is whitened in closed form and brought to unit length. An MLP, which the
+method trains, adds a second unit vector. A fixed rotation then spreads the variance evenly, so
+that a classifier which standardises each feature does not magnify the faint directions.
+"""
+
+from dataclasses import dataclass
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from homelearn.models.heads import mlp
+
+
+@dataclass(frozen=True)
+class AdapterSpec:
+    parts: tuple[tuple[int, int], ...]
+    """The width of each part of the input, before and after whitening."""
+    layers: tuple[int, ...]
+    """The widths of the MLP. Without any, nothing is learned."""
+
+    @property
+    def whitened_width(self) -> int:
+        return sum(after for _, after in self.parts)
+
+    @property
+    def width(self) -> int:
+        return self.whitened_width + sum(self.layers[-1:])
+
+
+class Whitening(nn.Module):
+    centre: Tensor
+    matrix: Tensor
+
+    def __init__(self, inputs: int, outputs: int) -> None:
+        super().__init__()
+        self.register_buffer("centre", torch.zeros(inputs))
+        self.register_buffer("matrix", torch.zeros(inputs, outputs))
+
+    def forward(self, features: Tensor) -> Tensor:
+        return F.normalize((features - self.centre) @ self.matrix, dim=-1)
+
+
+class Adapter(nn.Module):
+    rotation: Tensor
+
+    def __init__(self, spec: AdapterSpec) -> None:
+        super().__init__()
+        self.spec = spec
+        self.whitenings = nn.ModuleList(Whitening(*widths) for widths in spec.parts)
+        self.mlp = mlp(spec.whitened_width, spec.layers, final_norm=True) if spec.layers else None
+        self.register_buffer("rotation", torch.linalg.qr(torch.randn(spec.width, spec.width))[0])
+
+    def whiten(self, parts: list[Tensor]) -> Tensor:
+        units = [each(part) for each, part in zip(self.whitenings, parts, strict=True)]
+        return F.normalize(torch.cat(units, 1))
+
+    def combine(self, whitened: Tensor) -> Tensor:
+        learned = [] if self.mlp is None else [F.normalize(self.mlp(whitened))]
+        return torch.cat([whitened, *learned], 1) @ self.rotation
+
+    def forward(self, parts: list[Tensor]) -> Tensor:
+        return self.combine(self.whiten(parts))

@@ -1,0 +1,121 @@
+"""The defaults of a run that adapts a pretrained backbone."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+from homelearn.augment.options import AugmentOptions
+from homelearn.config.option import options_of
+from homelearn.data.survey import Survey
+from homelearn.errors import HomelearnError
+from homelearn.methods.options import DEFAULTS, HOMEOptions, PrototypeOptions
+from homelearn.models.options import AdapterOptions, EncoderOptions
+from homelearn.settings.choices import Choices
+from homelearn.settings.sections import OPTIONS, Settings
+from homelearn.training.hardware import Hardware
+from homelearn.training.options import OPTIMISERS, LoopOptions
+
+# The FLOPs of all cached views. On a CPU without bfloat16, that is 3,000 images 4 times.
+BUDGET = {"cpu": 3.6e13, "mps": 3e14, "cuda": 2e15}
+BFLOAT16_CPU_FACTOR = 2
+MOST_CACHED_IMAGES = 30_000
+FEWEST_IMAGES, FEWEST_VIEWS = 500, 3
+THUMBNAIL_SIDE = 64
+# Few images get more views, until there are about this many in all.
+VIEWS_IN_ALL, MOST_VIEWS = {"cpu": 6000, "mps": 12_000, "cuda": 60_000}, 12
+STEPS, BATCH_SIZE, LEARNING_RATE = 400, 256, 2e-3
+HOME_WEIGHTS = {2: 2.0, 3: 0.6}
+HIGHER_WEIGHT = 0.2
+# Patches a side of a plain transformer: the usual number, and that for photographs.
+PATCHES = {"cpu": (8, 12), "mps": (8, 16), "cuda": (12, 16)}
+MOST_BANDS = 16
+PIXEL_ENCODER_BUDGET = 0.35
+
+
+def wants_pretrained(choices: Choices) -> bool | None:
+    """What the options imply, or None if they leave it open."""
+    options = choices.over(EncoderOptions())
+    asks = [name for name in options_of(AdapterOptions) if name in choices]
+    asks += ["adapt"] * ("adapt" in choices and options.adapt != "all")
+    if not options.pretrained and asks:
+        raise HomelearnError(f"{OPTIONS[asks[0]].flag} needs a pretrained encoder here.")
+    if "pretrained" in choices or asks or "adapt" in choices:
+        return options.pretrained
+    from_scratch = choices.run.recipe or options.whiten or "encoder" in choices
+    return False if from_scratch or "crop_size" in choices else None
+
+
+def fit_size(choices: Choices, survey: Survey, device: str, patch: int) -> int:
+    """For a plain transformer. It would never see what is left over after its last whole patch."""
+    fitted = EncoderOptions(image_size=patch * PATCHES[device][survey.are_photographs])
+    return -(-choices.over(fitted).image_size // patch) * patch
+
+
+def fit_adapter(
+    choices: Choices,
+    settings: Settings,
+    survey: Survey,
+    hardware: Hardware,
+    blocks: int,
+    flops: int,
+) -> Settings:
+    """`settings` with the adapter's options, for a backbone of so many `blocks` and `flops`."""
+    passes = int(_budget(choices, hardware) / max(flops, 1))
+    most = max(FEWEST_IMAGES, min(MOST_CACHED_IMAGES, passes // FEWEST_VIEWS))
+    loop = choices.over(replace(settings.loop, max_images=most))
+    images = min(survey.images, loop.max_images or survey.images)
+    wanted = max(AdapterOptions.cached_views, VIEWS_IN_ALL[hardware.device.type] // images)
+    fitted = AdapterOptions(
+        cached_views=max(FEWEST_VIEWS, min(wanted, MOST_VIEWS, passes // images))
+    )
+    quarters: tuple[int, ...] = (1, 2, 3, 4)
+    if survey.are_photographs and survey.side <= THUMBNAIL_SIDE:
+        # The backbone suits these as it is, and its early blocks would see only their enlarging.
+        fitted, quarters = replace(fitted, ridge=1.0), (3, 4)
+    spread = {math.ceil(blocks * quarter / 4) for quarter in quarters} - {0}
+    options = choices.over(replace(fitted, blocks=tuple(spread)))
+    if max(options.blocks, default=0) > blocks:
+        raise HomelearnError(f"--blocks cannot exceed the backbone's {blocks}.")
+    options = replace(options, blocks=tuple(sorted(set(options.blocks))))
+    return replace(settings, adapter=options, loop=loop)
+
+
+def pixel_encoder_choices(settings: Settings, given: Mapping[str, Any]) -> Choices:
+    """The small encoder has its own defaults, but for what the user said of the views."""
+    shared = {*options_of(AugmentOptions), "seed", "precision"} - {"crop_size"}
+    return Choices(
+        {name: value for name, value in given.items() if name in shared}
+        | {"encoder": "small", "max_images": settings.loop.max_images}
+        | {"budget": PIXEL_ENCODER_BUDGET * settings.loop.budget}
+    )
+
+
+def _budget(choices: Choices, hardware: Hardware) -> float:
+    loop, device = choices.over(LoopOptions()), hardware.device.type
+    is_faster = (device, hardware.precision(loop.precision)) == ("cpu", "bfloat16")
+    return BUDGET[device] * loop.budget * (BFLOAT16_CPU_FACTOR if is_faster else 1)
+
+
+def fit_adapter_training(choices: Choices, settings: Settings, images: int) -> Settings:
+    """`settings` with the loop, optimiser and method that train the MLP on cached features."""
+    fitted = replace(settings.loop, batch_size=min(BATCH_SIZE, max(2, images // 2)))
+    batch_size = min(images, choices.over(fitted).batch_size)
+    epochs = math.ceil(STEPS / (images // batch_size))
+    loop = choices.over(replace(fitted, epochs=epochs))
+    loop = replace(loop, batch_size=batch_size, precision=settings.loop.precision)
+
+    usual = replace(OPTIMISERS["adamw"], learning_rate=LEARNING_RATE)
+    name = choices.over(usual).optimiser
+    optimiser = choices.over(usual if name == usual.optimiser else OPTIMISERS[name])
+
+    # The loss acts on the MLP's own output, which is what users keep.
+    method = replace(
+        choices.over(DEFAULTS[choices.run.method]), head=(), views=settings.method.views
+    )
+    if isinstance(method, PrototypeOptions):
+        method = replace(method, small_views=0)
+    if isinstance(method, HOMEOptions) and method.orders != "all":
+        weights = [HOME_WEIGHTS.get(order, HIGHER_WEIGHT) for order in method.orders]
+        method = replace(method, weight=tuple(weights))
+    return replace(settings, loop=loop, optimiser=optimiser, method=choices.over(method))

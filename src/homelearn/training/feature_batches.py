@@ -1,0 +1,26 @@
+"""An adapter's batches: cached features in place of pixels, and neighbours as further views."""
+
+import torch
+from torch import Tensor
+
+from homelearn.core.devices import send
+from homelearn.core.method import Step, Views
+from homelearn.training.batches import ImageOrder
+
+
+class FeatureBatches:
+    def __init__(self, features: Tensor, neighbours: Tensor, views: int) -> None:
+        """`features` is (cached views, N, D), and `neighbours` holds (N, K) rows."""
+        self.features, self._neighbours, self._views = features, neighbours.numpy(), views
+        self._order = ImageOrder(features.shape[1])
+
+    def views(self, step: Step) -> Views:
+        rows, own = self._order.rows(step, step.index), step.ranks.rows(step.batch_size)
+        rng, shape = step.generator("cached views"), (self._views, step.batch_size)
+        cached = rng.integers(len(self.features), size=shape)[:, own]
+        images = self._neighbours[rows, rng.integers(self._neighbours.shape[1], size=shape)[:, own]]
+        images[0] = rows
+        places = send(
+            torch.from_numpy(cached * len(self._neighbours) + images), self.features.device
+        )
+        return Views(self.features.flatten(0, 1)[places].unbind())
