@@ -173,6 +173,12 @@ def test_init_keeps_the_adapter_and_goes_on_training_it(adapted, data, tmp_path)
         homelearn.train(data, tmp_path / "other", init=adapted, components=8)
 
 
+def test_an_adapter_without_steps_has_no_mlp_and_its_successor_gets_one(tiny_vit, data, tmp_path):
+    bare = homelearn.train(data, tmp_path / "bare", adapt="adapter", epochs=0, **tiny_vit)
+    child = homelearn.train(data, tmp_path / "child", init=bare, epochs=1)
+    assert [homelearn.load(run).adapter.mlp is None for run in (bare, child)] == [True, False]
+
+
 def test_compare_takes_a_pretrained_backbone(tiny_vit, data, tmp_path):
     result = homelearn.compare(data, tmp_path, ["home", "simclr"], 1, epochs=2, **tiny_vit)
     assert [len(seeds) for seeds in result.results.values()] == [1, 1]

@@ -17,6 +17,7 @@ from homelearn.models.backbones import choose_backbone
 from homelearn.models.options import EncoderOptions
 from homelearn.settings.choices import Choices, read_config
 from homelearn.settings.defaults import fit_encoder, fit_schedule, fit_settings
+from homelearn.settings.pretrained import wants_pretrained
 from homelearn.training.hardware import Hardware
 
 
@@ -94,6 +95,40 @@ def test_images_without_an_up_are_told_from_those_with_one():
     with_sky[:, :8] = 128 + (with_sky[:, :8] - 128) / 2
     for images, upright in ((noise, False), (lit_from_above, False), (with_sky, True)):
         assert survey(open_source(images.astype(np.uint8)), range(512)).upright == upright
+
+
+def test_an_object_off_centre_has_no_up_and_is_no_photograph():
+    rng, (y, x) = np.random.default_rng(0), np.mgrid[:64, :64]
+    discs = np.hypot(y - 32.5, x - 31.5) < rng.uniform(12, 20, (300, 1, 1))
+    images = (200 - 120 * discs)[..., None] + rng.normal(0, 12, (300, 64, 64, 3))
+    seen = survey(open_source(images.clip(0, 255).astype(np.uint8)), range(300))
+    assert (seen.upright, seen.centred) == (False, True)
+
+
+@pytest.mark.parametrize("trait", ["brightness", "colour"])
+def test_the_defaults_keep_what_tells_classes_apart(trait, tmp_path):
+    labels, rng = np.arange(120) % 4, np.random.default_rng(0)
+    tint = np.outer(labels, [30, 30, 30] if trait == "brightness" else [20, 0, -10])
+    images = (90 + tint[:, None, None] + rng.normal(0, 20, (120, 16, 16, 1))).clip(0, 255)
+    data = images.astype(np.uint8), labels
+    run = homelearn.train(data, tmp_path, pretrained=False, epochs=5)
+    assert homelearn.evaluate(run, data, baselines=False).linear_top1 > 90
+
+
+@pytest.mark.parametrize(
+    ("given", "expected"),
+    [
+        ({"epochs": 3}, None),
+        ({"encoder": "resnet18"}, False),
+        ({"recipe": "quick"}, False),
+        ({"whiten": True}, False),
+        ({"encoder": "resnet18", "adapt": "all"}, True),
+        ({"pretrained": False, "adapt": "all"}, False),
+        ({"blocks": 12}, True),
+    ],
+)
+def test_which_options_imply_a_pretrained_backbone(given, expected):
+    assert wants_pretrained(Choices(given)) is expected
 
 
 def test_bfloat16_is_not_chosen_on_a_cpu_without_it(monkeypatch):

@@ -17,8 +17,9 @@ def load(
     If the run trained your own module, pass one of that class as `network`.
     """
     run = Run(run, network)
-    encoder, steps = run.encoder(device, initial), run.manifest().steps
-    if not initial and (step := run.saved_step()) < steps:
+    encoder = run.encoder(device, initial)
+    if not (initial or run.is_finished):
+        step, steps = run.saved_step(), run.manifest().steps
         log.warning(f"{run} is unfinished: this is its encoder at step {step} of {steps}.")
     return encoder
 

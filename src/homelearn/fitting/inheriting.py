@@ -8,6 +8,7 @@ from homelearn.fitting.starts import Start, completed, with_adapter_options
 from homelearn.models.encoder import ADDED_PARTS, EncoderSpec
 from homelearn.models.options import EncoderOptions
 from homelearn.runs.folder import Run
+from homelearn.runs.manifest import Manifest
 from homelearn.settings.choices import Choices
 from homelearn.settings.defaults import fit_settings
 from homelearn.training.hardware import Hardware
@@ -33,7 +34,7 @@ def inherited_start(parent: Run, choices: Choices, seen: Survey, hardware: Hardw
     if not options.pretrained or options.adapt == "none":
         return start
     start = with_adapter_options(start, choices, seen, hardware)
-    if options.adapt != "adapter" or not manifest.adapted:
+    if not (manifest.adapted and _keeps_adapter(manifest, options)):
         return start
     kept = {name: getattr(manifest.settings.adapter, name) for name in _FIXED_BY_AN_ADAPTER}
     assert start.settings.adapter
@@ -47,13 +48,18 @@ def inherited_start(parent: Run, choices: Choices, seen: Survey, hardware: Hardw
     )
 
 
+def _keeps_adapter(parent: Manifest, options: EncoderOptions) -> bool:
+    adapter = parent.adapted.adapter if parent.adapted else None
+    return options.adapt == "adapter" and bool(adapter and adapter.layers)
+
+
 def _options(parent: Run, choices: Choices, seen: Survey) -> EncoderOptions:
     manifest = parent.manifest()
     if not manifest.finished:
         raise HomelearnError(f"--init needs a finished run. Continue {parent} first.")
     theirs = manifest.settings.encoder
     options = choices.over(replace(theirs, adapt="adapter") if theirs.adapt == "none" else theirs)
-    keeps_adapter = options.adapt == "adapter" and manifest.adapted is not None
+    keeps_adapter = _keeps_adapter(manifest, options)
     fixed = ["encoder", "pretrained", "whiten", *_FIXED_BY_AN_ADAPTER * keeps_adapter]
     fixed += ["image_size"] * (manifest.encoder.backbone.fixed_size or keeps_adapter)
     fixed += ["adapt"] * (not theirs.pretrained)
