@@ -1,9 +1,9 @@
-"""Accuracy against time: `--recipe quick`, beside lightly's SimCLR and Barlow Twins examples.
+"""Accuracy against time: `--recipe quick`, beside lightly's CIFAR-10 examples.
 
-python benchmarks/race.py CIFAR10 [--device cuda]     about 35 minutes on 2 cores
-python benchmarks/race.py                             only draw the stored results again
+python benchmarks/race.py CIFAR10 [--device cuda] [--rivals SimCLR "Barlow Twins"]
+python benchmarks/race.py             only draw the stored results again
 
-The three take turns of equal length, and start from the same encoder with the same weights. Our
+All take turns of equal length, and start from the same encoder with the same weights. Our
 time includes decoding the files and writing the report; lightly finds the images in memory.
 """
 
@@ -27,7 +27,7 @@ from homelearn.training.hardware import reusing_memory
 
 RESULTS = Path(__file__).parent / "results" / "race.json"
 PLOT = Path(__file__).parents[1] / "docs" / "images" / "race.png"
-TURNS = ("75s", "75s", "150s", "")
+TURNS = ("60s", "100s", "")
 OURS = "homelearn, quick"
 
 
@@ -55,7 +55,7 @@ class Rival:
                     self.steps += 1
 
 
-def race(path: Path, device: torch.device, out: Path) -> dict:
+def race(path: Path, device: torch.device, out: Path, names: list[str]) -> dict:
     data, elapsed = Labelled.read(path), 0.0
     rivals: dict[str, Rival] = {}
     points = []
@@ -71,7 +71,7 @@ def race(path: Path, device: torch.device, out: Path) -> dict:
         seconds = time.monotonic() - began
         elapsed += seconds
         note(OURS, run.saved_step(), homelearn.load(run, device=str(device)))
-        rivals = rivals or {n: Rival(n, run, data, device) for n in ("SimCLR", "Barlow Twins")}
+        rivals = rivals or {n: Rival(n, run, data, device) for n in names}
         for name, rival in rivals.items():
             rival.train_for(seconds)
             note(f"lightly, {name}", rival.steps, rival.encoder)
@@ -105,11 +105,14 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, nargs="?")
     parser.add_argument("--device", type=choose_device, default="cpu")
+    parser.add_argument(
+        "--rivals", nargs="+", choices=["SimCLR", "Barlow Twins"], default=["SimCLR"]
+    )
     arguments = parser.parse_args()
     if arguments.data:
         torch.manual_seed(0)
         with tempfile.TemporaryDirectory() as folder:
-            results = race(arguments.data, arguments.device, Path(folder))
+            results = race(arguments.data, arguments.device, Path(folder), arguments.rivals)
         RESULTS.parent.mkdir(exist_ok=True)
         RESULTS.write_text(json.dumps(results, indent=1) + "\n")
     publish(json.loads(RESULTS.read_text()))

@@ -61,16 +61,16 @@ def test_every_command_in_the_docs_runs(page, cli, data, tmp_path, monkeypatch):
     write_classes(tmp_path / "labelled-images", 3, seed=2)
     for command in commands_in(page):
         if command != ["demo"]:
-            short = ["--epochs=1", "--cached-views=2"][: 1 + ("--no-pretrained" not in command)] * (
-                command[0] in ("train", "compare")
-            )
-            status, _, err = cli(*command, *short)
+            short = {"train": ["--image-size=28"], "compare": ["--image-size=28", "--seeds=1"]}
+            status, _, err = cli(*command, *short.get(command[0], ()))
             assert status == 0, (command, err)
 
 
 def test_the_python_snippets(cli, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr("logging.basicConfig", lambda **_: None)
+    # The guide takes the slower way, through the pretrained backbone.
+    monkeypatch.setattr("homelearn.fitting.starts._obstacle", lambda _: "No hub.")
     for seed, name in enumerate(("images", "examples", "photos")):
         write_classes(tmp_path / name, 8, seed)
     assert run_page("python.md", cli)["embedded"].embeddings.shape[0] == 24

@@ -53,7 +53,7 @@ def test_the_default_adapts_dinov2_and_opens_without_the_hub(data, tmp_path, req
         default_weights()
     except HubUnreachable:
         pytest.skip("The hub cannot be reached.")
-    run = homelearn.train(data / "test", tmp_path, device="cpu", pixel_encoder="never")
+    run = homelearn.train(stripe_array(12)[..., 0], tmp_path, device="cpu", pixel_encoder="never")
     options = run.settings.encoder
     assert (options.encoder, options.adapt, options.image_size) == (
         DEFAULT_BACKBONE,

@@ -99,7 +99,9 @@ def test_images_without_an_up_are_told_from_those_with_one():
 
 def test_an_object_off_centre_has_no_up_and_is_no_photograph():
     rng, (y, x) = np.random.default_rng(0), np.mgrid[:64, :64]
-    discs = np.hypot(y - 32.5, x - 31.5) < rng.uniform(12, 20, (300, 1, 1))
+    discs = np.hypot(y - rng.normal(32, 3, (300, 1, 1)), x - 31.5) < rng.uniform(
+        12, 20, (300, 1, 1)
+    )
     images = (200 - 120 * discs)[..., None] + rng.normal(0, 12, (300, 64, 64, 3))
     seen = survey(open_source(images.clip(0, 255).astype(np.uint8)), range(300))
     assert (seen.upright, seen.centred) == (False, True)
@@ -107,11 +109,11 @@ def test_an_object_off_centre_has_no_up_and_is_no_photograph():
 
 @pytest.mark.parametrize("trait", ["brightness", "colour"])
 def test_the_defaults_keep_what_tells_classes_apart(trait, tmp_path):
-    labels, rng = np.arange(120) % 4, np.random.default_rng(0)
+    labels, rng = np.arange(400) % 4, np.random.default_rng(0)
     tint = np.outer(labels, [30, 30, 30] if trait == "brightness" else [20, 0, -10])
-    images = (90 + tint[:, None, None] + rng.normal(0, 20, (120, 16, 16, 1))).clip(0, 255)
+    images = (90 + tint[:, None, None] + rng.normal(0, 20, (400, 16, 16, 1))).clip(0, 255)
     data = images.astype(np.uint8), labels
-    run = homelearn.train(data, tmp_path, pretrained=False, epochs=5)
+    run = homelearn.train(data, tmp_path, pretrained=False, epochs=30)
     assert homelearn.evaluate(run, data, baselines=False).linear_top1 > 90
 
 

@@ -228,7 +228,8 @@ def choose_backbone(options: EncoderOptions) -> AnyBackbone:
         raise HomelearnError("--whiten would overwrite the first layer of the encoder you gave.")
     if name in (SmallBackbone.name, ModuleBackbone.name):
         return SmallBackbone() if name == SmallBackbone.name else ModuleBackbone()
-    fixed = bool(_published_config(name).get("fixed_input_size"))
+    resolved = _resolved(name)
+    fixed = bool(resolved["pretrained_cfg"].get("fixed_input_size")) or "img_size" in resolved
     return TimmBackbone(name=name, weights=name if options.pretrained else "", fixed_size=fixed)
 
 

@@ -22,6 +22,8 @@ FLOAT32_CPU_SHARE = 0.6
 FLOPS_A_STEP = 5e8
 FLOPS_AN_IMAGE_PIXEL, FLOPS_A_VIEW_PIXEL, FLOPS_A_ROTATED_PIXEL = 1500, 3500, 2500
 MOST_PRETRAINED_EPOCHS = 20
+# Fewer images of any kind often seem to have an up by chance.
+FEWEST_PHOTOGRAPHS = 300
 # A stand-in for the memory of a batch.
 MOST_FLOPS_A_BATCH = {"cpu": 1e11, "mps": 2e11, "cuda": 5e11}
 
@@ -67,7 +69,7 @@ def fit_settings(
 
 def _preset(choices: Choices, survey: Survey, pretrained: bool) -> str:
     # Only from photographs, and from scratch, is it worth taking colour and brightness away.
-    is_harsh = survey.are_photographs and not pretrained
+    is_harsh = survey.are_photographs and survey.images >= FEWEST_PHOTOGRAPHS and not pretrained
     return choices.over(PRESETS["photo" if is_harsh else "gentle"]).augment
 
 
