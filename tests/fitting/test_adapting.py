@@ -75,6 +75,11 @@ def test_the_backbone_learns_where_asked(adapt, early, late, tiny_vit, data, tmp
     assert homelearn.load(run).adapter.mlp[1].num_batches_tracked >= 400
 
 
+def test_a_rate_for_the_backbone_implies_that_it_learns(tiny_vit, data, tmp_path):
+    run = homelearn.train(data, tmp_path, encoder_rate=0.02, max_time=0, **tiny_vit)
+    assert run.settings.encoder.adapt == "all"
+
+
 @pytest.mark.parametrize("options", [{"adapt": "none"}, {"epochs": 0}])
 def test_without_adapting_a_run_is_the_published_model(options, tiny_vit, data, tmp_path):
     given = {name: tiny_vit[name] for name in ("encoder", "pretrained", "device")}

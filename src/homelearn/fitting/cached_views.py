@@ -14,7 +14,7 @@ from homelearn.core.files import write_whole
 from homelearn.core.messages import track
 from homelearn.core.method import Step
 from homelearn.data.cache import PixelCache
-from homelearn.models.token_layers import FastTokenLayers
+from homelearn.models.token_layers import fast_token_layers
 from homelearn.runs.folder import Run
 from homelearn.training.batches import ImageBatches
 from homelearn.training.hardware import Hardware, reusing_memory
@@ -55,17 +55,14 @@ def view_features(
 
     @torch.no_grad()
     def computed(number: int, rows: list[int]) -> Tensor:
-        step, stored, views = (
-            Step(number, 1, 1, len(rows), settings.loop.seed),
-            cache.take(rows, device),
-            [],
-        )
+        step = Step(number, 1, 1, len(rows), settings.loop.seed)
+        stored, views = cache.take(rows, device), []
         for view in range(count):
             own = ViewSet(range(view, view + 1), size, area, solarises=False)
             images = batches.augmented(stored, step, own) if view else cache.resized(rows, size)
             with (
                 torch.autocast(device.type, torch.bfloat16, enabled=mixed_precision),
-                FastTokenLayers(),
+                fast_token_layers(),
             ):
                 parts = images.to(device).split(max(1, _PIXELS_A_BATCH // size**2))
                 views.append(torch.cat([features_of(part) for part in parts]))

@@ -20,7 +20,7 @@ from homelearn.errors import HomelearnError
 from homelearn.models.adapter import Adapter, AdapterSpec
 from homelearn.models.backbones import AnyBackbone, TimmBackbone, freeze_early_blocks
 from homelearn.models.small_maps import speed_up_small_maps
-from homelearn.models.token_layers import FastTokenLayers
+from homelearn.models.token_layers import fast_token_layers
 from homelearn.models.whitening import first_layers
 
 _PIXELS_A_BATCH = 2**18
@@ -142,7 +142,7 @@ class Encoder(nn.Module):
         """Features in float32 on the CPU. The module's mode and buffers stay as they were."""
         images = torch.as_tensor(images)
         like = next(self.parameters(), images)
-        with evaluating(self), torch.autocast(like.device.type, enabled=False), FastTokenLayers():
+        with evaluating(self), torch.autocast(like.device.type, enabled=False), fast_token_layers():
             features: Tensor = self(images.to(like).contiguous())
         return features.float().cpu()
 

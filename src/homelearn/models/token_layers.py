@@ -4,26 +4,17 @@ torch hands them to MKL, which takes nearly twice as long as oneDNN on an AMD CP
 convolution, the same product goes to oneDNN.
 """
 
-from collections.abc import Callable, Mapping, Sequence
-from typing import Any
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
-from torch.overrides import TorchFunctionMode
+
+from homelearn.core.rerouting import Rerouting
 
 
-class FastTokenLayers(TorchFunctionMode):
-    """The result differs only by rounding."""
-
-    def __torch_function__(
-        self,
-        func: Callable[..., Any],
-        types: Any,
-        args: Sequence[Any] = (),
-        kwargs: Mapping[str, Any] | None = None,
-    ) -> Any:
-        return (_linear if func is F.linear else func)(*args, **(kwargs or {}))
+def fast_token_layers() -> Rerouting:
+    """A context in which the result differs only by rounding."""
+    return Rerouting(F.linear, _linear)
 
 
 def _linear(input: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:

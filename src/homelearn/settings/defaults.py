@@ -37,6 +37,9 @@ def fit_encoder(choices: Choices, survey: Survey, device: str, pretrained: bool)
         options = EncoderOptions(encoder=name, pretrained=False, adapt="all")
     elif not choices.over(LoopOptions()).epochs:
         options = EncoderOptions(adapt="none")
+    elif "encoder_rate" in choices or "frozen_statistics" in choices:
+        # These say how a backbone learns.
+        options = EncoderOptions(adapt="all")
     options = choices.over(options)
     backbone = choose_backbone(options)
     # Scaling images that vary little would bury their signal, unless each is normalised.

@@ -4,27 +4,19 @@ torch's SyncBatchNorm refuses CPUs, and swaps layers, which drops whatever a sub
 Catching the function instead covers every layer, and leaves the network as it is.
 """
 
-from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import torch
 import torch.distributed as dist
 import torch.nn.functional as F
 from torch import Tensor
-from torch.overrides import TorchFunctionMode
+
+from homelearn.core.rerouting import Rerouting
 
 
-class GlobalBatchNorm(TorchFunctionMode):
+def global_batch_norm() -> Rerouting:
     """Within this context, batch norm in training mode takes its statistics from all processes."""
-
-    def __torch_function__(
-        self,
-        func: Callable[..., Any],
-        types: Any,
-        args: Sequence[Any] = (),
-        kwargs: Mapping[str, Any] | None = None,
-    ) -> Any:
-        return (_batch_norm if func is F.batch_norm else func)(*args, **(kwargs or {}))
+    return Rerouting(F.batch_norm, _batch_norm)
 
 
 def _batch_norm(

@@ -13,7 +13,7 @@ from torch.nn.parallel import DistributedDataParallel
 from homelearn.core.method import Method, Output, Step, Views
 from homelearn.core.seeds import seeded_torch
 from homelearn.errors import HomelearnError
-from homelearn.training.global_norm import GlobalBatchNorm
+from homelearn.training.global_norm import global_batch_norm
 from homelearn.training.hardware import Hardware
 from homelearn.training.optimiser import Optimiser
 from homelearn.training.options import LoopOptions, OptimiserOptions
@@ -83,7 +83,7 @@ class Trainer:
         with (
             seeded_torch(step.seed, "layers", step.index, ranks.rank, device=self.device),
             torch.autocast(self.device.type, torch.bfloat16, enabled=self.mixed_precision),
-            GlobalBatchNorm() if ranks.count > 1 else nullcontext(),
+            global_batch_norm() if ranks.count > 1 else nullcontext(),
         ):
             output: Output = self._parallel(views, step)
         output.loss.backward()

@@ -1,0 +1,21 @@
+"""Replacing one of torch's functions for a while, in every layer, without changing a network."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+from torch.overrides import TorchFunctionMode
+
+
+class Rerouting(TorchFunctionMode):
+    def __init__(self, function: Callable[..., Any], replacement: Callable[..., Any]) -> None:
+        super().__init__()
+        self._function, self._replacement = function, replacement
+
+    def __torch_function__(
+        self,
+        func: Callable[..., Any],
+        types: Any,
+        args: Sequence[Any] = (),
+        kwargs: Mapping[str, Any] | None = None,
+    ) -> Any:
+        return (self._replacement if func is self._function else func)(*args, **(kwargs or {}))
