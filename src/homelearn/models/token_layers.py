@@ -4,7 +4,6 @@ torch hands them to MKL, which takes nearly twice as long as oneDNN on an AMD CP
 convolution, the same product goes to oneDNN.
 """
 
-
 import torch
 import torch.nn.functional as F
 from torch import Tensor
