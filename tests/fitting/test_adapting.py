@@ -24,7 +24,9 @@ JOINED = {"pixel_encoder": "always", "budget": 0.03}
 
 @pytest.fixture(scope="module")
 def adapted(tiny_vit, data, tmp_path_factory):
-    return homelearn.train(data, tmp_path_factory.mktemp("adapted"), epochs=20, **tiny_vit)
+    # At another size, the position embedding would be resampled.
+    out = tmp_path_factory.mktemp("adapted")
+    return homelearn.train(data, out, epochs=20, image_size=32, **tiny_vit)
 
 
 def backbone_of(run, initial=False):

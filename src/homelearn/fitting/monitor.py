@@ -32,7 +32,10 @@ class Monitor:
     def __init__(self, run: Run, assembly: Assembly, rows: list[Row]) -> None:
         trainer = assembly.trainer
         self._run, self._assembly, self._trainer, self._rows = run, assembly, trainer, rows
-        self._optimiser = run.settings.optimiser
+        self._optimiser, self._has_projector = (
+            run.settings.optimiser,
+            bool(run.settings.method.head),
+        )
         self._sample = Sample.read(run)
         self._holdout = self._sample.holdout()
 
@@ -97,7 +100,7 @@ class Monitor:
         if step.index >= min(GRACE_STEPS[1], max(GRACE_STEPS[0], step.total // 4)):
             if how := collapse(features):
                 row["collapse"] = f"The encoder {how}"
-            elif how := projector_collapse(embeddings):
+            elif self._has_projector and (how := projector_collapse(embeddings)):
                 row["collapse"] = f"The projector {how}"
         row["seconds"] = round(self._earlier_seconds + time.monotonic() - self._began, 2)
         return row

@@ -40,15 +40,17 @@ def new_start(
         log.warning(choice := f"{obstacle} The encoder learns from scratch instead.")
     is_pretrained = not choice if is_pretrained is None else is_pretrained
     options = fit_encoder(choices, seen, hardware.device.type, is_pretrained)
-    start = _built(network, choices, seen, options)
     if not is_pretrained:
-        return replace(start, choice=choice)
+        return replace(_built(network, choices, seen, options), choice=choice)
+    own = options
+    with seeded_torch(0, "unused weights"):
+        patch = options.adapt != "none" and patch_size(choose_backbone(options).build())
+    if patch:
+        own = replace(options, image_size=fit_size(choices, seen, hardware.device.type, patch))
+    start = _built(None, choices, seen, own if "image_size" in choices else options)
     published = start.spec, start.network.state_dict()
     if options.adapt != "none":
-        if patch := patch_size(start.network):
-            size = fit_size(choices, seen, hardware.device.type, patch)
-            options = replace(options, image_size=size)
-        start = _built(None, choices, seen, options, in_band_groups=True)
+        start = _built(None, choices, seen, own, in_band_groups=True)
         start = with_adapter_options(start, choices, seen, hardware)
     return replace(start, published=published)
 
