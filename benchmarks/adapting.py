@@ -34,6 +34,10 @@ KEEPING_VIEWS = (
 )
 
 
+def stored() -> dict[str, dict]:
+    return json.loads(RESULTS.read_text()) if RESULTS.exists() else {}
+
+
 def three(scores: dict) -> list[float]:
     return [scores["knn_top1"], scores["linear_top1"], scores["few_labels_top1"]["5"]]
 
@@ -102,12 +106,12 @@ if __name__ == "__main__":
     parser.add_argument("--sets", nargs="+", default=SETS)
     parser.add_argument("--parts", nargs="+", choices=parts, default=parts)
     given = parser.parse_args()
-    results = json.loads(RESULTS.read_text()) if RESULTS.exists() else {}
     for part in given.parts if given.work else ():
         for name in given.sets:
-            own = results.setdefault(name, {})
-            if {"controls": "without the MLP"}.get(part, part) not in own:
-                own |= (found := measure(part, given.data / name, given.work / name))
+            if {"controls": "without the MLP"}.get(part, part) not in stored().get(name, {}):
+                found = measure(part, given.data / name, given.work / name)
+                results = stored()  # Another part may have been running beside this one.
+                results.setdefault(name, {}).update(found)
                 write_whole(RESULTS, json.dumps(results, indent=1) + "\n")
                 print(name, found, flush=True)
-    print(table(results))
+    print(table(stored()))
