@@ -30,7 +30,8 @@ HIGHER_WEIGHT = 0.2
 # Patches a side of a plain transformer: the usual number, and that for photographs.
 PATCHES = {"cpu": (8, 12), "mps": (8, 16), "cuda": (12, 16)}
 MOST_BANDS = 16
-PIXEL_ENCODER_BUDGET = 0.35
+# Of a run from scratch. bfloat16 leaves more of the wait for it, as the backbone takes less.
+PIXEL_ENCODER_BUDGET = {"float32": 0.5, "bfloat16": 0.85}
 
 
 def wants_pretrained(choices: Choices) -> bool | None:
@@ -87,7 +88,7 @@ def pixel_encoder_choices(settings: Settings, given: Mapping[str, Any]) -> Choic
     return Choices(
         {name: value for name, value in given.items() if name in shared}
         | {"encoder": "small", "max_images": settings.loop.max_images}
-        | {"budget": PIXEL_ENCODER_BUDGET * settings.loop.budget}
+        | {"budget": PIXEL_ENCODER_BUDGET[settings.loop.precision] * settings.loop.budget}
     )
 
 
