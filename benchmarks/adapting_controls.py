@@ -56,10 +56,8 @@ def controls(run: Run, data: Path) -> dict[str, dict]:
     """Each grid's winner has the best sum of the three scores on a fifth of the training images."""
     embedded, adapter = homelearn.embed(run, data), homelearn.load(run).adapter
     unrotated = torch.from_numpy(embedded.embeddings) @ adapter.rotation.T
-    whitened, (_, labels) = (
-        unrotated[:, : adapter.spec.whitened_width],
-        number_classes(embedded.labels),
-    )
+    whitened = torch.nn.functional.normalize(unrotated[:, : adapter.spec.whitened_width])
+    _, labels = number_classes(embedded.labels)
     is_test = torch.from_numpy(np.array(embedded.splits) == "test")
     is_validation = torch.from_numpy(assign_folds(labels[~is_test].numpy()) == 0)
 

@@ -224,3 +224,11 @@ def test_both_exports_alone_reproduce_embed(kind, tiny_vit, tmp_path, caplog):
     command = [sys.executable, "-c", script, tmp_path / "check.npz"]
     done = subprocess.run(command, cwd=out, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
+
+
+def test_an_image_of_another_kind_gets_a_shorter_embedding(tiny_vit, tmp_path):
+    encoder = homelearn.load(homelearn.train(stripe_array(90), tmp_path, epochs=2, **tiny_vit))
+    own = np.linalg.norm(encoder.embed(stripe_array(40, seed=1)), axis=1)
+    red = np.zeros((1, 16, 16, 3), np.uint8) + np.uint8([255, 0, 0])
+    assert np.median(own) == pytest.approx(2**0.5, abs=1e-4)
+    assert np.linalg.norm(encoder.embed(red)) < np.quantile(own, 0.05)

@@ -35,6 +35,7 @@ def timm_facts(encoder: Encoder) -> dict[str, Any]:
         facts["blocks"] = [block - 1 for block in backbone.blocks]
         facts["class_token"] = bool(backbone.blocks) and has_class_token(encoder.backbone)
         facts["layers"] = len(encoder.adapter.spec.layers)
+        facts["usual_length"] = encoder.adapter.spec.usual_length
     if encoder.pixel_encoder:
         facts["pixel_encoder"] = asdict(encoder.pixel_encoder.preprocessing)
     return facts

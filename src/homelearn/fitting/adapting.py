@@ -23,6 +23,8 @@ from homelearn.training.hardware import Hardware
 
 PixelTraining = Callable[[], Encoder]
 
+USUAL_SHARE = 0.95
+
 
 def prepare_adapter(run: Run, hardware: Hardware, deadline: float, train: PixelTraining) -> None:
     """Afterwards the run's encoder has an adapter. Whatever was done before is not repeated."""
@@ -39,7 +41,7 @@ def prepare_adapter(run: Run, hardware: Hardware, deadline: float, train: PixelT
 
     assert encoder.adapter
     whiten, views = encoder.adapter.cpu().whiten, zip(*parts, strict=True)
-    features = torch.stack([whiten([part.float() for part in view]) for view in views])
+    features = torch.stack([whiten([part.float() for part in view])[0] for view in views])
     # Among few images, the tenth nearest would often be of another kind.
     count = max(1, min(options.neighbours, features.shape[1] // 25))
     inputs = {"features": features, "neighbours": nearest_neighbours(features.mean(0), count)}
@@ -81,6 +83,7 @@ def _add_adapter(
     adapter = AdapterSpec(
         tuple((len(matrix), matrix.shape[1]) for _, matrix in fits),
         options.adapter_layers if learns else (),
+        max(float(of_backbone.norm(dim=1).quantile(USUAL_SHARE)), 1e-6),
     )
     flops = encoder.spec.flops + sum(2 * matrix.numel() for _, matrix in fits)
     spec = replace(encoder.spec, adapter=adapter, width=adapter.width, flops=flops)

@@ -3,6 +3,9 @@
 Each part of the input is whitened in closed form and brought to unit length. An MLP, which the
 method trains, adds a second unit vector. A fixed rotation then spreads the variance evenly, so
 that a classifier which standardises each feature does not magnify the faint directions.
+
+An image of another kind has unusually long whitened features, which unit vectors would hide. Its
+embedding is shortened by that factor. No cosine changes, and a classifier can tell.
 """
 
 from dataclasses import dataclass
@@ -20,6 +23,8 @@ class AdapterSpec:
     """The width of each part of the input, before and after whitening."""
     layers: tuple[int, ...]
     """The widths of the MLP. Without any, nothing is learned."""
+    usual_length: float = 1e30
+    """Of the backbone's whitened features: few training images have longer ones."""
 
     @property
     def whitened_width(self) -> int:
@@ -40,7 +45,7 @@ class Whitening(nn.Module):
         self.register_buffer("matrix", torch.zeros(inputs, outputs))
 
     def forward(self, features: Tensor) -> Tensor:
-        return F.normalize((features - self.centre) @ self.matrix, dim=-1)
+        return (features - self.centre) @ self.matrix
 
 
 class Adapter(nn.Module):
@@ -53,13 +58,16 @@ class Adapter(nn.Module):
         self.mlp = mlp(spec.whitened_width, spec.layers, final_norm=True) if spec.layers else None
         self.register_buffer("rotation", torch.linalg.qr(torch.randn(spec.width, spec.width))[0])
 
-    def whiten(self, parts: list[Tensor]) -> Tensor:
-        units = [each(part) for each, part in zip(self.whitenings, parts, strict=True)]
-        return F.normalize(torch.cat(units, 1))
+    def whiten(self, parts: list[Tensor]) -> tuple[Tensor, Tensor]:
+        """Unit rows, and the (N, 1) factor that shortens each embedding."""
+        whitened = [each(part) for each, part in zip(self.whitenings, parts, strict=True)]
+        excess = whitened[0].norm(dim=1, keepdim=True) / self.spec.usual_length
+        return F.normalize(torch.cat([*map(F.normalize, whitened)], 1)), 1 / excess.clamp(min=1)
 
     def combine(self, whitened: Tensor) -> Tensor:
         learned = [] if self.mlp is None else [F.normalize(self.mlp(whitened))]
         return torch.cat([whitened, *learned], 1) @ self.rotation
 
     def forward(self, parts: list[Tensor]) -> Tensor:
-        return self.combine(self.whiten(parts))
+        whitened, shortening = self.whiten(parts)
+        return self.combine(whitened) * shortening

@@ -1,7 +1,6 @@
 """Whitening (views, N, D) features by how views differ, without labels. View 0 is plain."""
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor
 
 MOST_ROWS = 12_500
@@ -30,4 +29,4 @@ def fit_whitening(views: Tensor, components: int, ridge: float) -> tuple[Tensor,
 
 
 def whitened(features: Tensor, centre: Tensor, matrix: Tensor) -> Tensor:
-    return F.normalize((features.float() - centre) @ matrix)
+    return (features.float() - centre) @ matrix
