@@ -25,9 +25,11 @@ class Labelled:
     @classmethod
     def read(cls, data: Path) -> Self:
         source = open_source(data)
-        known, tested, _ = labelled_split(source)
+        known, tested, *_ = labelled_split(source)
         indices = known + tested
-        images = [image for _, image in read_each(source, indices, decode, Skipped(tolerated=0))]
+        images = [
+            image.samples for _, image in read_each(source, indices, decode, Skipped(tolerated=0))
+        ]
         _, labels = number_classes(source.labels[index] for index in indices)
         return cls(np.stack(images), labels, torch.arange(len(indices)) >= len(known))
 

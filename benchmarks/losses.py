@@ -184,7 +184,9 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--device", type=torch.device, default="cpu")
     parser.add_argument("--only", nargs="+", choices=parts, default=list(parts))
+    parser.add_argument("--tiny", action="store_true", help="one small size, as a rehearsal")
     arguments = parser.parse_args()
+    SIZES = {(16, 8): 1} if arguments.tiny else SIZES
     torch.manual_seed(0)
     print(hardware(arguments.device))
     for name in arguments.only:

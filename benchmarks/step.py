@@ -121,7 +121,7 @@ def lightly_turn(
     run: Run, images: np.ndarray | Path, case: Case, trainer: Trainer
 ) -> tuple[Turn, int]:
     """A turn of lightly's loop at its fastest number of workers, and that number."""
-    loop = Loop(plain_network(run), trainer.device, mixed_precision=trainer.mixed_precision)
+    loop = Loop(plain_network(run), trainer.device, mixed_precision=trainer.in_bfloat16)
     dataset = dataset_of(images, transform_like(run.settings.augment))
     workers = loop.best_workers(dataset, case.batch_size, case.steps // 2)
     return partial(loop.through, loader_of(dataset, case.batch_size, workers, case.steps)), workers
@@ -151,7 +151,7 @@ def measure(case: Case, device: torch.device, against: list[str], folder: Path) 
     with reusing_memory(device):
         for name, network in {"bare": tuned, "stock": stock}.items():
             if name in against:
-                turns[name] = bare_turn(network, ready, trainer.mixed_precision, case.steps)
+                turns[name] = bare_turn(network, ready, trainer.in_bfloat16, case.steps)
         if "lightly" in against:
             turns["lightly"], workers = lightly_turn(run, images, case, trainer)
         if "compiled" in against:

@@ -1,12 +1,15 @@
 import os
+import shutil
 
 import pytest
 import timm
 import torch
 from images import write_classes
+from playwright.sync_api import sync_playwright
 
 import homelearn
 from homelearn.cli.main import main
+from homelearn.runs.folder import Run
 
 # The tests run in two processes, and bit-for-bit checks need subprocesses to use the same count.
 os.environ["OMP_NUM_THREADS"] = "1"
@@ -49,6 +52,22 @@ def tiny_vit(tmp_path_factory):
     timm.models._hub.save_for_hf(model, folder, safe_serialization=True, model_args=arguments)
     small = {"cached_views": 3, "adapter_layers": (32, 8), "pixel_encoder": "never"}
     return {"encoder": f"local-dir:{folder}", "pretrained": True, "device": "cpu", **small}
+
+
+@pytest.fixture
+def own(run, tmp_path):
+    """A copy of `run`, without its caches."""
+    return Run(shutil.copytree(run.path, tmp_path / "run", ignore=shutil.ignore_patterns(".*")))
+
+
+@pytest.fixture
+def browser():
+    names = ("chromium", "chromium-browser", "google-chrome")
+    if not (program := next(filter(None, map(shutil.which, names)), None)):
+        pytest.skip("Chromium is not installed")
+    with sync_playwright() as playwright:
+        yield (launched := playwright.chromium.launch(executable_path=program))
+        launched.close()
 
 
 @pytest.fixture

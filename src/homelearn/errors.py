@@ -12,6 +12,16 @@ class CollapseWarning(UserWarning):
     """The encoder gives nearly the same embedding, or one of very few, to every image."""
 
 
+def shared(error: Exception) -> Exception:
+    """Marks an error that every process of a run raises at the same point."""
+    error.is_shared = True  # type: ignore[attr-defined]
+    return error
+
+
+def is_shared(error: BaseException) -> bool:
+    return getattr(error, "is_shared", False)
+
+
 @contextmanager
 def explained(problem: str, *kinds: type[Exception]) -> Iterator[None]:
     """Turn a library's errors of these kinds into one line that begins with `problem`."""

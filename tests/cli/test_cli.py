@@ -38,7 +38,7 @@ from homelearn.settings.sections import OPTIONS
         ("train {data} --out {tmp}/run --no-pretrained --adapt last", "needs a pretrained"),
         ("eval {tmp}/missing {data}", "does not exist"),
         ("embed {run} {data} --out {tmp}/e.txt", ".parquet"),
-        ("predict {run} {data} --labelled {data}/train/down --out {tmp}/p.csv", "2 classes"),
+        ("predict {run} {data} --labelled {data}/train/down --out {tmp}/p.csv", "holds no labels"),
         ("audit {tmp}/file", ".npy"),
         ("report {tmp}/empty", "not a run folder"),
         ("compare {data} --out {tmp}/c --methods home --queue-size 8", "none of these"),

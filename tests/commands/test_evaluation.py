@@ -12,9 +12,8 @@ from sklearn.linear_model import LogisticRegression
 import homelearn
 from homelearn import HomelearnError
 from homelearn.tasks import probe
-from homelearn.tasks.classifier import fit_classifier
 from homelearn.tasks.folds import assign_folds
-from homelearn.tasks.knn import accuracy, knn_votes, neighbour_count
+from homelearn.tasks.knn import hits, knn_votes, neighbour_count
 from homelearn.tasks.scores import score
 
 
@@ -42,7 +41,7 @@ def test_without_a_test_split_one_is_held_out_and_that_is_said(cli, run, data):
     status, out, _ = cli("eval", run.path, data / "train")
     assert status == 0
     assert "seen unlabelled" in out
-    assert "39 labels, 9 images scored" in out
+    assert "39 labels, 9 images scored at first, and 48 in all" in out
     assert cli("eval", run.path, data / "train")[1] == out
 
 
@@ -62,8 +61,8 @@ def test_eval_without_labels_says_how_to_give_them(run):
 def test_folds_are_stratified_and_never_divide_a_group():
     labels = np.repeat([0, 1, 2, 3], [50, 10, 2, 1])
     assert np.bincount(labels[assign_folds(labels) == 0], minlength=4).tolist() == [10, 2, 1, 0]
-    groups = np.random.default_rng(0).integers(12, size=len(labels)).astype(str)
-    folds = assign_folds(labels, groups.tolist())
+    groups = np.random.default_rng(0).integers(12, size=len(labels))
+    folds = assign_folds(labels, groups)
     assert all(len(set(folds[groups == group])) == 1 for group in set(groups))
     assert set(folds) == set(range(5))
 
@@ -81,8 +80,8 @@ def test_k_shrinks_with_the_bank_and_a_class_without_votes_never_counts():
     with torch.autocast("cpu"):
         votes = knn_votes(features.half(), labels, features.half(), 8)
     assert votes.dtype == torch.float32
-    assert accuracy(votes, labels) == 100
-    assert accuracy(votes, (labels + 1) % 8, top=5) == 0
+    assert hits(votes, labels).all()
+    assert not hits(votes, (labels + 1) % 8, top=5).any()
 
 
 @pytest.mark.parametrize(("count", "features"), [(300, 10), (24, 60)])
@@ -103,16 +102,6 @@ def test_top5_appears_with_over_five_classes_and_dead_features_score_chance():
     assert score(torch.ones(300, 4), labels, is_test)["linear_top1"] == pytest.approx(
         100 / 6, abs=0.01
     )
-
-
-def test_the_classifiers_estimate_and_confidence_match_fresh_data():
-    features, labels = blobs(3200, 4, spread=2)
-    classifier = fit_classifier(features[:200], [str(label) for label in labels[:200].tolist()])
-    confidence, guess = classifier.probabilities(features[200:]).max(1)
-    truth = 100 * (guess == labels[200:]).float().mean()
-    assert classifier.accuracy == pytest.approx(truth, abs=8)
-    assert 100 * confidence.mean() == pytest.approx(truth, abs=8)
-    assert fit_classifier(features[:2], ["a", "b"]).accuracy is None
 
 
 def test_embedding_ignores_the_batch_and_leaves_the_module_as_it_was(run):

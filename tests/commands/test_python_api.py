@@ -17,7 +17,7 @@ import homelearn
 def test_every_command_has_a_function(cli):
     names = cli("nonsense")[2].partition("choose from ")[2].partition(")")[0].replace("'", "")
     functions = [{"eval": "evaluate"}.get(name, name) for name in names.split(", ")]
-    assert sorted([*functions, "load"]) == [n for n in dir(homelearn) if n.islower()]
+    assert sorted([*functions, "load", "open_search"]) == [n for n in dir(homelearn) if n.islower()]
     assert all(getattr(homelearn, name).__doc__ for name in functions)
 
 
@@ -85,4 +85,4 @@ def test_messages_go_through_logging(tmp_path, caplog):
     assert (done.returncode, done.stdout, done.stderr) == (0, b"", b"")
     with caplog.at_level(logging.INFO, "homelearn"):
         homelearn.train(stripe_array(12), tmp_path / "b", **QUICK)
-    assert caplog.messages[0].startswith("Training on 12 images")
+    assert caplog.messages[0].startswith("Found 12 images")

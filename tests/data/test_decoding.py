@@ -9,8 +9,9 @@ import torch
 from images import save
 from PIL import Image
 
-from homelearn.data.images.decode import UnreadableImage, decode
+from homelearn.data.images.decode import decode
 from homelearn.data.images.preprocessing import Preprocessing
+from homelearn.data.images.raster import UnreadableImage
 from homelearn.data.sources.opening import open_source
 from homelearn.data.survey import survey
 
@@ -21,8 +22,12 @@ OPAQUE = np.where((COLOUR == 255).all(2), 0, 255).astype(np.uint8)
 JUNK = np.where(OPAQUE[:, :, None], COLOUR, 77).astype(np.uint8)
 
 
-def deep(pixels):
-    return pixels.astype(np.uint16) * 257
+def pixels(item, **options):
+    return decode(item, **options).samples
+
+
+def deep(samples):
+    return samples.astype(np.uint16) * 257
 
 
 def exif_rotated(path):
@@ -79,12 +84,12 @@ def test_tiff_and_png_orientations_agree(orientation, tmp_path):
     exif[0x0112] = orientation
     save(tmp_path / "a.png", COLOUR, exif=exif)
     tifffile.imwrite(tmp_path / "a.tif", COLOUR, extratags=[(274, "H", 1, orientation)])
-    assert np.array_equal(decode(tmp_path / "a.tif"), decode(tmp_path / "a.png"))
+    assert np.array_equal(pixels(tmp_path / "a.tif"), pixels(tmp_path / "a.png"))
 
 
 def test_sixteen_bit_colour_keeps_its_low_byte(tmp_path):
     samples = np.random.default_rng(0).integers(4096, size=(8, 8, 3), dtype=np.uint16)
-    assert np.array_equal(decode(imagecodecs.png_encode(samples)), samples)
+    assert np.array_equal(pixels(imagecodecs.png_encode(samples)), samples)
 
 
 @pytest.mark.parametrize(
@@ -101,7 +106,7 @@ def test_sixteen_bit_colour_keeps_its_low_byte(tmp_path):
 def test_every_band_of_a_tiff_is_kept(bands, axes, options, tmp_path):
     samples = np.random.default_rng(0).integers(4096, size=(20, 24, bands), dtype=np.uint16)
     tifffile.imwrite(tmp_path / "bands.tif", samples.transpose(axes), **options)
-    assert np.array_equal(decode(tmp_path / "bands.tif"), samples)
+    assert np.array_equal(pixels(tmp_path / "bands.tif"), samples)
 
 
 def test_twelve_bit_data_fills_the_range_and_a_hot_pixel_is_not_clipped():
@@ -116,11 +121,11 @@ def test_twelve_bit_data_fills_the_range_and_a_hot_pixel_is_not_clipped():
 
 
 def test_missing_values_in_a_float_image_become_its_mean():
-    assert decode(np.array([[1.0, np.nan], [3.0, -3.4e38]]))[:, 1, 0].tolist() == [2, 2]
+    assert pixels(np.array([[1.0, np.nan], [3.0, -3.4e38]]))[:, 1, 0].tolist() == [2, 2]
 
 
 def test_tensors_and_arrays_may_have_their_bands_at_either_end():
-    assert np.array_equal(decode(torch.from_numpy(COLOUR).permute(2, 0, 1)), decode(COLOUR))
+    assert np.array_equal(pixels(torch.from_numpy(COLOUR).permute(2, 0, 1)), pixels(COLOUR))
 
 
 def huge_png(side):
@@ -150,9 +155,9 @@ def huge_png(side):
 )
 def test_broken_files_say_why(content, reason):
     with pytest.raises(UnreadableImage, match=reason):
-        decode(content)
+        pixels(content)
 
 
 def test_a_truncated_tiff_is_unreadable():
     with pytest.raises(UnreadableImage):
-        decode(imagecodecs.tiff_encode(deep(COLOUR))[:3000])
+        pixels(imagecodecs.tiff_encode(deep(COLOUR))[:3000])

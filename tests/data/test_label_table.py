@@ -88,7 +88,7 @@ def test_splits_and_groups(read, caplog):
 )
 def test_a_table_that_cannot_be_read_names_the_cause(read, content, message):
     with pytest.raises(HomelearnError, match=message):
-        read(content)
+        read(content).labelled()
 
 
 def test_an_ambiguous_name_is_refused(read, tmp_path):

@@ -20,7 +20,7 @@ IMAGES = stripe_array(6, size=32)
 
 
 def pixels_of(source):
-    return np.stack([decode(item) for item in source.fetch(range(len(source)))])
+    return np.stack([decode(item).samples for item in source.fetch(range(len(source)))])
 
 
 def test_hidden_and_system_files_change_nothing(tmp_path):
@@ -129,7 +129,7 @@ def test_hugging_face_parquet(tmp_path):
     assert source.labels == [None, "cat", "dog", "cat", "dog", "dog"]
     assert source.indices("test") == [0]
     assert np.array_equal(pixels_of(source), IMAGES)
-    assert np.array_equal([decode(item) for item in source.fetch([2, 5])], IMAGES[[2, 5]])
+    assert np.array_equal([decode(item).samples for item in source.fetch([2, 5])], IMAGES[[2, 5]])
 
 
 def test_each_parquet_row_group_is_read_once(tmp_path, monkeypatch):

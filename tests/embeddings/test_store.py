@@ -1,4 +1,3 @@
-import shutil
 import sqlite3
 
 import numpy as np
@@ -6,14 +5,9 @@ import pytest
 from images import QUICK, save, stripe_array, write_classes
 
 import homelearn
+from homelearn.embeddings import computing
 from homelearn.embeddings.store import Store
 from homelearn.models.encoder import Encoder
-from homelearn.runs.folder import Run
-
-
-@pytest.fixture
-def own(run, tmp_path):
-    return Run(shutil.copytree(run.path, tmp_path / "run", ignore=shutil.ignore_patterns(".*")))
 
 
 @pytest.fixture
@@ -93,3 +87,14 @@ def test_a_read_only_run_and_a_full_disk_cost_only_time(pragma, own, caplog, mon
     assert sqlite3.connect(*own.store_folder.iterdir()).execute(
         "PRAGMA quick_check"
     ).fetchone() == ("ok",)
+
+
+def test_a_settled_file_is_not_read_again_until_it_changes(own, tmp_path, monkeypatch):
+    monkeypatch.setattr("homelearn.embeddings.store._SETTLED_SECONDS", -1)
+    root, read = write_classes(tmp_path / "data", 4), []
+    first = homelearn.embed(own, root).embeddings
+    key = computing.content_key
+    monkeypatch.setattr(computing, "content_key", lambda *given: read.append(given) or key(*given))
+    save(root / "checks" / "checks00.png", stripe_array(1, size=20)[0])
+    changed = (homelearn.embed(own, root).embeddings != first).any(1)
+    assert (len(read), changed.nonzero()[0].tolist()) == (1, [4])

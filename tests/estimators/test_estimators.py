@@ -104,3 +104,12 @@ def test_memory_does_not_grow_as_the_square_of_the_rows(estimator):
         codes = estimator(32, max_iter=3, random_state=0).fit_transform(X)
     assert codes.shape == (100_000, 32)
     assert watch.largest < 5_000_000
+
+
+@pytest.mark.parametrize("kind", [FactorialCode, PredictabilityMinimization])
+def test_a_columns_unit_does_not_matter(kind):
+    table = np.random.default_rng(0).integers(2, size=(100, 2)).astype(float)
+    codes = [
+        kind(random_state=0, max_iter=100).fit_transform(table * unit) for unit in (1, [1e-7, 1e3])
+    ]
+    np.testing.assert_allclose(*codes, atol=1e-3)

@@ -232,3 +232,23 @@ def test_an_image_of_another_kind_gets_a_shorter_embedding(tiny_vit, tmp_path):
     red = np.zeros((1, 16, 16, 3), np.uint8) + np.uint8([255, 0, 0])
     assert np.median(own) == pytest.approx(2**0.5, abs=1e-4)
     assert np.linalg.norm(encoder.embed(red)) < np.quantile(own, 0.05)
+
+
+def test_bytes_and_floats_get_the_published_normalisation_alike(tiny_vit, tmp_path):
+    images, found = stripe_array(6) // 2, []
+    for name, own in (("bytes", images), ("unit", images / 255), ("floats", images * 1.0)):
+        run = homelearn.train(own, tmp_path / name, **tiny_vit | {"epochs": 0})
+        found.append(homelearn.load(run).preprocessing.mean)
+    assert found[0] == found[1] == found[2]
+
+
+def test_init_keeps_the_parents_scale_for_dimmer_images(tmp_path):
+    deep, options = stripe_array(12).astype(np.uint16) * 16, {"epochs": 0, "encoder": "small"}
+    parent = homelearn.train(deep, tmp_path / "parent", **options)
+    child = homelearn.train(deep // 8, tmp_path / "child", init=parent, **options)
+    assert np.array_equal(homelearn.load(child).embed(deep), homelearn.load(parent).embed(deep))
+
+
+def test_a_transformers_size_is_rounded_up_to_whole_patches(tmp_path):
+    run = homelearn.train(stripe_array(4), tmp_path, encoder="test_vit", image_size=72, epochs=0)
+    assert homelearn.load(run).preprocessing.size == 80

@@ -140,3 +140,11 @@ def test_importing_the_losses_loads_nothing_heavy_but_torch():
     code = "import sys, homelearn.losses, homelearn.moments; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
     assert not {"timm", "sklearn", "PIL", "pyarrow", "matplotlib", "rich"} & set(loaded)
+
+
+def test_torch_func_gives_autograds_gradient():
+    a, b = torch.randn(2, 3, 20, 6, dtype=torch.float64)
+    leaf = a[0].clone().requires_grad_()
+    HOMELoss()(leaf, b[0]).backward()
+    torch.testing.assert_close(torch.func.grad(HOMELoss())(a[0], b[0]), leaf.grad)
+    torch.testing.assert_close(torch.func.vmap(torch.func.grad(HOMELoss()))(a, b)[0], leaf.grad)

@@ -19,7 +19,7 @@ tails = pytest.mark.parametrize("heavy", [False, True])
 def tiles(request, monkeypatch):
     if request.param == "tiled":
         monkeypatch.setattr(pairs, "TILE_ELEMENTS", 700)
-        monkeypatch.setattr(tuned, "TILE_ELEMENTS", 40)
+        monkeypatch.setattr(tuned, "TILE_SIDE", 4)
 
 
 @both
@@ -50,7 +50,7 @@ def test_newton_and_the_recurrence_agree_on_wide_input(unbiased, monkeypatch):
         assert_same_value_and_gradient(value, moment_energy(z, order, unbiased), [z])
 
 
-@pytest.mark.parametrize("count", [2, 127, 300])
+@pytest.mark.parametrize("count", [2, 127, 1100])
 def test_tuned_path_equals_the_general_one(count):
     (z,) = draw(count, 20, heavy=True)
     total, energies = tuned.second_and_third(z, 3.0, 0.7)

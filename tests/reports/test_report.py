@@ -1,41 +1,37 @@
 import shutil
 
-import pytest
 from images import QUICK, save, stripe_array, write_classes
-from playwright.sync_api import sync_playwright
 
 import homelearn
 
-CHROMIUM = (
-    shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
-)
 
-
-@pytest.mark.skipif(CHROMIUM is None, reason="Chromium is not installed")
-def test_the_report_opens_offline_and_shows_names_as_text(tmp_path):
+def test_the_report_opens_offline_and_shows_names_as_text(browser, tmp_path):
     root = write_classes(tmp_path / "data", 8, classes=("<b>bold", "$x^", "plain"))
     shutil.copy(root / "plain" / "plain00.png", root / "plain" / "<script>.png")
     (root / "<img src=x>.png").write_bytes(b"")
     run = homelearn.train(root, tmp_path / "run", **QUICK)
 
-    with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=CHROMIUM)
-        page = browser.new_context(offline=True, viewport={"width": 360, "height": 700}).new_page()
-        problems, requests = [], []
-        page.on("console", lambda message: problems.append(message.text))
-        page.on("pageerror", problems.append)
-        page.on("request", lambda request: requests.append(request.url))
-        page.goto(run.report_file.as_uri())
-        widths = page.evaluate("[...document.images].map(image => image.naturalWidth)")
-        text, scripts = page.inner_text("body"), page.locator("script").count()
-        page_width = page.evaluate("document.documentElement.scrollWidth")
-        browser.close()
+    page = browser.new_context(offline=True, viewport={"width": 360, "height": 700}).new_page()
+    problems, requests = [], []
+    page.on("console", lambda message: problems.append(message.text))
+    page.on("pageerror", problems.append)
+    page.on("request", lambda request: requests.append(request.url))
+    page.goto(run.report_file.as_uri())
+    widths = page.evaluate("[...document.images].map(image => image.naturalWidth)")
+    text, scripts = page.inner_text("body"), page.locator("script").count()
+    page_width = page.evaluate("document.documentElement.scrollWidth")
 
     assert (problems, scripts, page_width) == ([], 0, 360)
     assert [url for url in requests if not url.startswith("data:")] == [run.report_file.as_uri()]
     assert len(widths) > 50
     assert all(widths)
-    for name in ("plain/<script>.png", "<b>bold", "<img src=x>.png: the file is empty"):
+    for name in (
+        "plain/<script>.png",
+        "<b>bold",
+        "<img src=x>.png: the file is empty",
+        "Cluster 0",
+        "by class",
+    ):
         assert name in text
 
 

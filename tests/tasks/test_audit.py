@@ -8,9 +8,14 @@ import torch
 
 import homelearn
 from homelearn import HomelearnError
-from homelearn.embeddings.reading import read_sample
+from homelearn.embeddings.reading import read_embeddings
 from homelearn.moments import moment_energy
+from homelearn.tasks.audit.auditing import rows_to_sample
 from homelearn.tasks.health import collapse, effective_rank
+
+
+def read_sample(path, seed):
+    return read_embeddings(path, lambda *shape: rows_to_sample(*shape, seed))
 
 
 @pytest.fixture
@@ -162,3 +167,18 @@ def test_the_command_prints_what_python_returns(cli, rng, tmp_path):
     result = homelearn.audit(z)
     assert json.loads(cli("audit", tmp_path / "z.npy", "--json")[1]) == result
     assert cli("audit", tmp_path / "z.npy")[1].strip().endswith(result["verdict"])
+
+
+def test_repeated_rows_count_once_unless_they_repeat_by_chance(rng):
+    result = homelearn.audit(rng.normal(size=(80, 4)).repeat(5, 0))
+    assert (result.sampling["rows"], "320 repeated rows" in result.verdict) == (80, True)
+    assert homelearn.audit(rng.integers(2, size=(400, 4))).sampling["rows"] == 400
+
+
+@pytest.mark.parametrize("header", ["", "image_id,a,b,c,fold\n", "n,a,b,c,target\n"])
+def test_ids_and_labels_are_no_features_and_decimal_commas_are_read(header, rng, tmp_path):
+    values = rng.normal(size=(30, 3)).round(3)
+    cells = [",".join(f'"{v}"'.replace(".", ",") for v in row) for row in values]
+    lines = [f"{7 * n},{own},{n % 3}\n" for n, own in enumerate(cells)]
+    (tmp_path / "z.csv").write_text(header + "".join(lines))
+    assert np.array_equal(read_sample(tmp_path / "z.csv", 0).values, values)

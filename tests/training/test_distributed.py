@@ -6,13 +6,14 @@ import pytest
 import rank_worker
 import tomli_w
 import torch
+from images import QUICK_FLAGS, stripe_array
 from small_methods import CASES
 
 import homelearn
 from homelearn.runs.folder import Run
 
 
-def torchrun(processes, *arguments):
+def torchrun(processes, *arguments, succeeds=True):
     launcher = [
         sys.executable,
         "-m",
@@ -21,8 +22,8 @@ def torchrun(processes, *arguments):
         "--local-addr=127.0.0.1",
     ]
     command = [*launcher, f"--nproc-per-node={processes}", *map(str, arguments)]
-    done = subprocess.run(command, capture_output=True, text=True, timeout=300)
-    assert done.returncode == 0, done.stderr
+    done = subprocess.run(command, capture_output=True, text=True, timeout=300 if succeeds else 60)
+    assert (done.returncode == 0) == succeeds, done.stderr
     return done
 
 
@@ -61,7 +62,8 @@ def test_a_run_continues_on_another_number_of_processes(data, tmp_path):
         assert [row[key] for row in moved.metrics()] == [row[key] for row in alone.metrics()]
 
 
-def test_embedding_under_torchrun_gives_each_image_one_row(run, data, tmp_path):
+def test_embedding_under_torchrun_gives_each_image_one_row(run, tmp_path):
+    np.save(data := tmp_path / "x.npy", stripe_array(1100))
     torchrun(2, "-m", "homelearn", "embed", run.path, data, "--out", tmp_path / "e.npz")
     assert np.array_equal(
         np.load(tmp_path / "e.npz")["embeddings"], homelearn.load(run).embed(data)
@@ -76,3 +78,20 @@ def test_an_adapter_trains_under_torchrun_as_it_does_alone(tiny_vit, data, tmp_p
     alone = homelearn.train(data, tmp_path / "alone", **options)
     ours, theirs = (homelearn.load(run).embed(data) for run in (shared, alone))
     np.testing.assert_allclose(ours, theirs, atol=1e-3)
+
+
+ONE_RANK_FAILS = """
+import os, sys
+from homelearn.cli.main import main
+from homelearn.training.trainer import Trainer
+if os.environ["RANK"] == "1":
+    Trainer.gradients = lambda *_: (_ for _ in ()).throw(RuntimeError("only here"))
+sys.exit(main())
+"""
+
+
+def test_one_ranks_failure_ends_a_comparison_for_all(data, tmp_path):
+    (script := tmp_path / "script.py").write_text(ONE_RANK_FAILS)
+    flags = ["--out", tmp_path / "out", "--methods", "home", "vicreg", *QUICK_FLAGS]
+    done = torchrun(2, script, "compare", data, *flags, succeeds=False)
+    assert "only here" in done.stderr

@@ -10,7 +10,7 @@ from contextlib import contextmanager
 
 import homelearn
 from homelearn.cli.parser import parse
-from homelearn.errors import HomelearnError
+from homelearn.errors import HomelearnError, is_shared
 
 INTERRUPTED = 130
 
@@ -18,10 +18,14 @@ INTERRUPTED = 130
 def main(arguments: Sequence[str] | None = None) -> int:
     options = vars(parse(sys.argv[1:] if arguments is None else arguments))
     command, as_json = options.pop("command"), options.pop("json", False)
-    # Under torchrun, only training has work for more than one process.
-    is_first = "TORCHELASTIC_RUN_ID" not in os.environ or os.environ.get("RANK", "0") == "0"
-    if not is_first and command not in ("train", "compare", "demo"):
+    is_launched = "TORCHELASTIC_RUN_ID" in os.environ
+    is_first = not is_launched or os.environ.get("RANK", "0") == "0"
+    if is_launched and command == "embed" and "bits" not in options:
+        options["distributed"] = True
+    elif not is_first and command not in ("train", "compare"):
         return 0
+    elif is_launched and command == "demo":
+        os.environ["WORLD_SIZE"] = "1"
     with _messages_shown() as log:
         try:
             result = getattr(homelearn, "evaluate" if command == "eval" else command)(**options)
@@ -30,12 +34,17 @@ def main(arguments: Sequence[str] | None = None) -> int:
         except (HomelearnError, OSError, MemoryError, RuntimeError) as error:
             if (message := _message(error)) is None:
                 raise
-            if is_first or not isinstance(error, HomelearnError):
+            if is_first or not is_shared(error):
                 log.error(f"Error: {message}")
             return 1
     # The others' results are files, which their messages have named.
-    if is_first and command in ("demo", "eval", "predict", "audit", "compare"):
-        print(json.dumps(result) if as_json else result)
+    if is_first and command not in ("train", "embed", "export", "report", "select", "label"):
+        # A console's code page may lack the letters of a name.
+        text, encoding = (
+            json.dumps(result) if as_json else str(result),
+            sys.stdout.encoding or "utf-8",
+        )
+        print(text.encode(encoding, "backslashreplace").decode(encoding))
     return int(command == "compare" and bool(result.failures))
 
 
@@ -67,8 +76,6 @@ def _message(error: Exception) -> str | None:
         return f"{error.filename}: {error.strerror}" if error.filename else error.strerror
     if isinstance(error, HomelearnError | OSError):
         return str(error)
-    if isinstance(error, MemoryError) or any(
-        s in str(error) for s in ("out of memory", "allocate memory")
-    ):
-        return "There is not enough memory. Try a smaller --batch-size or --image-size."
-    return None
+    from homelearn.core.devices import is_out_of_memory
+
+    return "There is not enough memory for this much data." if is_out_of_memory(error) else None

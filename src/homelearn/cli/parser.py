@@ -7,11 +7,13 @@ from typing import Any, NoReturn
 
 import homelearn
 from homelearn.config.option import Option, as_text
+from homelearn.data.options import DataOptions
 from homelearn.settings.sections import OPTIONS, SECTIONS
 
 _INPUTS = {
     "run": ("RUN", "the --out folder of a training"),
-    "data": ("DATA", "a folder, label table, array, parquet, CIFAR or MNIST"),
+    "data": ("DATA", "a folder, archive, label table, array, parquet, CIFAR or MNIST"),
+    "run or embeddings": ("RUN", "a run, or in place of RUN DATA a file that `embed` wrote"),
     "array": ("FILE", ".npy, .npz, .parquet or .csv"),
 }
 
@@ -39,12 +41,23 @@ def parse(arguments: Sequence[str]) -> argparse.Namespace:
             formatter_class=lambda prog: argparse.HelpFormatter(prog, max_help_position=23),
         )
         for each in inputs:
-            sub.add_argument(each, metavar=_INPUTS[each][0], help=_INPUTS[each][1])
+            metavar, text = _INPUTS[each]
+            is_optional = each == "data" and inputs[0] == "run or embeddings"
+            sub.add_argument(
+                each.split()[0], metavar=metavar, help=text, nargs="?" if is_optional else None
+            )
         if out:
-            sub.add_argument("--out", required=bool(inputs), metavar=out, help="where to write")
+            is_needed = name not in ("demo", "search")
+            sub.add_argument("--out", required=is_needed, metavar=out, help="where to write")
         return sub
 
+    def task(name: str, summary: str, out: str) -> argparse.ArgumentParser:
+        return command(name, summary, "run or embeddings", "data", out=out)
+
     command("demo", "train and score an encoder on bundled digits, in about a minute", out="RUN")
+    inspect = command("inspect", "show what would be read, and what left out", "data")
+    for option in SECTIONS[DataOptions].values():
+        inspect.add_argument(option.flag, help=_help(option, True), metavar=option.name.upper())
     train = command(
         "train", "train an encoder without labels, or continue a run", "data", out="RUN"
     )
@@ -55,11 +68,40 @@ def parse(arguments: Sequence[str]) -> argparse.Namespace:
     embed = command(
         "embed", "write each image's embedding", "run", "data", out="FILE.npz|.parquet|.csv"
     )
-    predict = command(
-        "predict", "classify images from a few labelled ones", "run", "data", out="FILE.csv"
+    embed.add_argument(
+        "--bits", type=int, metavar="B", help="write binary codes of B bits to a .npz"
     )
-    predict.add_argument("--labelled", required=True, metavar="DATA", help="the examples")
-    export = command("export", "write the encoder for plain timm, or as ONNX", "run", out="DIR")
+    embed.add_argument("--coder", choices=["home", "pm"], help="what makes the bits independent")
+    cluster = task("cluster", "find the kinds of images", "FILE.csv")
+    cluster.add_argument("--count", type=int, metavar="K", help="clusters (default: fitted)")
+    select = task("select", "choose the images most worth labelling", "FILE.csv")
+    select.add_argument("--count", type=int, metavar="N", required=True, help="images to choose")
+    predict = task(
+        "predict", "classify images from a few labelled ones, or by a saved MODEL", "FILE.csv"
+    )
+    for sub in (select, predict):
+        sub.add_argument("--labelled", metavar="LABELS", help="a label table, or labelled DATA")
+    predict.add_argument(
+        "--save", metavar="MODEL", help="a folder for the classifier, which then stands for RUN"
+    )
+    label = task("label", "open a page on which to look, label and review", "")
+    label.add_argument("--labels", required=True, metavar="FILE.csv", help="your table, new or not")
+    label.add_argument(
+        "--port", type=int, metavar="N", help="on this machine (default: a free one)"
+    )
+    label.add_argument(
+        "--no-browser", dest="browser", action="store_false", help="only print the address"
+    )
+    search = task("search", "find the images most like some others", "FILE.html")
+    search.add_argument(
+        "--like", nargs="+", required=True, metavar="IMAGE", help="files, or paths in DATA"
+    )
+    search.add_argument("--count", type=int, metavar="K", help="matches for each (default: 10)")
+    search.add_argument("--no-copies", dest="copies", action="store_false", help="leave out copies")
+    check = task("check", "find copies, leaks, odd images and doubtful labels", "DIR")
+    export = command(
+        "export", "write an encoder for plain timm, or it or a MODEL as ONNX", "run", out="DIR"
+    )
     export.add_argument("--format", choices=["safetensors", "onnx"])
     audit = command("audit", "test any model's embeddings for redundancy", "array")
     audit.add_argument("--seed", metavar="N", help="of the sampling and the shuffles")
@@ -72,9 +114,9 @@ def parse(arguments: Sequence[str]) -> argparse.Namespace:
     for sub, out in ((train, "RUN"), (compare, "DIR --methods NAME...")):
         sub.usage = f"%(prog)s DATA --out {out} [options]"
         _add_training_options(sub, "--help-all" in arguments, with_method=sub is train)
-    for sub in (evaluate, audit):
+    for sub in (inspect, evaluate, predict, search, check, audit):
         sub.add_argument("--json", action="store_true", help="print one JSON object")
-    for sub in (evaluate, embed, predict, report):
+    for sub in (evaluate, embed, cluster, select, predict, label, search, check, report):
         sub.add_argument("--device", help=OPTIONS["device"].help.text)
 
     parsed = parser.parse_args(arguments)

@@ -1,22 +1,25 @@
 """`compare`: several methods and seeds on the same data, views and budget."""
 
+import csv
+import io
 import json
 import statistics
 import time
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from homelearn.commands.evaluating import evaluate, labelled_split
 from homelearn.config.option import seconds
 from homelearn.core.files import PathLike, write_whole
+from homelearn.core.ledger import write_aside
 from homelearn.core.messages import log
 from homelearn.core.results import Blocks, Result
 from homelearn.core.text import printable
-from homelearn.data.csv_files import write_csv
 from homelearn.data.sources.opening import open_source
 from homelearn.data.sources.source import Source
-from homelearn.errors import HomelearnError
+from homelearn.errors import HomelearnError, is_shared
 from homelearn.fitting.continuing import check_same_settings
 from homelearn.fitting.lifecycle import fit_run
 from homelearn.reports.comparison import plot_comparison
@@ -81,7 +84,7 @@ def compare(
     runtime = plans[0][1].runtime
     deadline = time.monotonic() + seconds(runtime.max_time)
     with claim(runtime.device) as hardware:
-        source = open_source(data)
+        source = open_source(data, plans[0][1].data.tile, plans[0][1].data.axes)
         labelled_split(source)
         for run, choices in plans:
             (is_late,) = hardware.ranks.anyone([time.monotonic() >= deadline], hardware.device)
@@ -90,6 +93,9 @@ def compare(
             try:
                 result = _finish(run, source, choices, hardware, deadline)
             except (HomelearnError, RuntimeError, MemoryError) as error:
+                if hardware.ranks.count > 1 and not is_shared(error):
+                    # The others are still in that run, and would wait for this one.
+                    raise
                 failures[run.path.name] = printable(error)
                 log.warning(f"{run.path.name} failed: {printable(error)}")
             else:
@@ -128,9 +134,11 @@ def _finish(
 
     def stored() -> Measures | None:
         # Images in memory have no stamp that would show a change.
-        content = json.loads(file.read_bytes()) if file.exists() and source.files else {}
-        result: Measures | None = content["result"] if content.get("data") == state else None
-        return result
+        with suppress(FileNotFoundError, ValueError):
+            content = json.loads(file.read_bytes()) if source.files else {}
+            result: Measures | None = content["result"] if content.get("data") == state else None
+            return result
+        return None
 
     def scored() -> Measures | None:
         if not run.is_finished:
@@ -153,8 +161,9 @@ def _write(out: Path, comparison: Comparison) -> None:
         [method, len(results), *(n for m in MEASURES for n in comparison.summary(method, m))]
         for method, results in comparison.results.items()
     ]
-    write_csv(out / "results.csv", header, rows)
-    plot_comparison(out / "results.png", comparison.results, MEASURES)
-    log.info(f"Wrote results.csv and results.png in {out}")
+    csv.writer(text := io.StringIO()).writerows([header, *rows])
+    table = write_aside(out / "results.csv", text.getvalue().encode())
+    plot = write_aside(out / "results.png", plot_comparison(comparison.results, MEASURES))
+    log.info(f"Wrote {table.name} and {plot.name} in {out}")
     if comparison.unfinished:
         log.warning(f"{comparison.unfinished} runs are unfinished. Run it again to continue.")

@@ -1,17 +1,22 @@
-"""`embed`: every image's embedding."""
+"""`embed`: every image's embedding, or its binary code."""
 
+from contextlib import nullcontext
 from pathlib import Path
 
 from torch import nn
 
-from homelearn.commands.loading import embedder
-from homelearn.core.files import PathLike, check_output
+from homelearn.commands.coding import Codes, encode
+from homelearn.commands.collection import Collection, Reader
+from homelearn.commands.outputs import check_output
+from homelearn.core.files import PathLike
 from homelearn.core.messages import log
+from homelearn.core.ranks import Ranks
 from homelearn.data.reading import Skipped
-from homelearn.data.sources.opening import open_source
-from homelearn.embeddings.computing import embed_all, embed_batches
+from homelearn.embeddings.computing import collected, shared_batches
 from homelearn.embeddings.rows import Embeddings
 from homelearn.embeddings.writing import SUFFIXES, write_embeddings
+from homelearn.runs.folder import Run
+from homelearn.training.hardware import claim
 
 
 def embed(
@@ -19,16 +24,27 @@ def embed(
     data: object,
     out: PathLike | None = None,
     *,
+    bits: int | None = None,
+    coder: str = "home",
     device: str = "auto",
     network: nn.Module | None = None,
-) -> Embeddings:
-    """A row for each readable image of `data`. `out` is a .npz, .parquet or .csv file."""
-    source, skipped = open_source(data), Skipped(tolerated=1)
-    check_output(out, SUFFIXES, source.inputs())
-    trained, indices = embedder(run, device, network), range(len(source))
-    if out is None:
-        return embed_all([trained], source, indices, skipped)[0]
-    batches = ((kept, rows) for kept, (rows,) in embed_batches([trained], source, indices, skipped))
-    result = write_embeddings(Path(out), source, batches, trained.encoder.spec.width)
+    distributed: bool = False,
+) -> Embeddings | Codes:
+    """A row for each readable image of `data`. `out` is a .npz, .parquet or .csv file.
+
+    With `bits`, the rows are binary codes, from the `coder` "home" or "pm", and `out` is a .npz.
+    With `distributed`, every process of torchrun makes this call, and they share the images.
+    """
+    reader = Reader(Run(run, network), device)
+    collection = Collection(source := reader.open(data), reader)
+    check_output(out, SUFFIXES if bits is None else [".npz"], source.inputs())
+    if bits is not None:
+        return encode(collection, bits, coder, out)
+    with claim(device) if distributed else nullcontext() as hardware:
+        ranks, embedder = hardware.ranks if hardware else Ranks(), reader.embedder
+        batches = shared_batches(embedder, source, ranks, Skipped(tolerated=1))
+        if out is None or not ranks.is_first:
+            return collected(batches, source, len(source), embedder.row_type)
+        result = write_embeddings(Path(out), source, batches, reader.encoder.spec.width)
     log.info(f"Wrote {len(result.paths)} embeddings to {out}")
     return result

@@ -3,23 +3,26 @@
 import json
 from dataclasses import asdict
 from pathlib import Path
+from typing import Any
 
 import jinja2
 from torch import nn
 
 from homelearn.commands.loading import load
-from homelearn.core.files import PathLike, write_whole
+from homelearn.core.files import PathLike
+from homelearn.core.ledger import check_own, own_files
 from homelearn.core.messages import log
 from homelearn.core.results import Blocks, Result
 from homelearn.data.images.preprocessing import FLAT_IMAGE_VARIANCE, TYPE_RANGES
+from homelearn.embeddings.classifying import ImageClassifier
 from homelearn.errors import HomelearnError
 from homelearn.exports.onnx_file import write_onnx
 from homelearn.exports.timm_folder import enlargement, timm_facts, write_timm_files
 from homelearn.models.backbones import ModuleBackbone
+from homelearn.models.encoder import Encoder, weights_digest
 from homelearn.runs.folder import Run
 
-_FILES = ["README.md", "preprocessing.json", "model.onnx"]
-_FILES += ["config.json", "model.safetensors", "adapter.safetensors", "pixel-encoder"]
+_FACTS = "preprocessing.json"
 
 
 class Export(Result):
@@ -31,52 +34,70 @@ class Export(Result):
 
 
 def export(
-    run: PathLike, out: PathLike, format: str = "safetensors", *, network: nn.Module | None = None
+    run: PathLike, out: PathLike, format: str | None = None, *, network: nn.Module | None = None
 ) -> Export:
-    """Write the encoder to the folder `out`: as "safetensors" for plain timm, or as "onnx"."""
-    if format not in ("safetensors", "onnx"):
+    """Write a run's encoder to the folder `out`: as "safetensors" for plain timm, or as "onnx".
+
+    A classifier that `predict` saved is written as "onnx".
+    """
+    if format not in (None, "safetensors", "onnx"):
         raise HomelearnError(f"--format cannot be {format!r}. Choose from safetensors, onnx.")
-    run, out = Run(run), Path(out)
-    manifest, encoder = run.manifest(), load(run, network=network)
+    model, out = load(run, network=network), Path(out)
+    classes = model.classes if isinstance(model, ImageClassifier) else None
+    encoder: Encoder | None = model.encoder if classes else model
+    format = format or ("onnx" if classes else "safetensors")
+    if classes and (format != "onnx" or encoder is None):
+        raise HomelearnError("A classifier exports as --format onnx, if it was fitted with a run.")
+    assert encoder
     if format != "onnx" and isinstance(encoder.spec.backbone, ModuleBackbone):
         raise HomelearnError("timm cannot build your own module. Export it with format='onnx'.")
-    preprocessing, facts_file = encoder.preprocessing, out / "preprocessing.json"
+
+    preprocessing = encoder.preprocessing
     facts = asdict(preprocessing) | {
         "ranges": {**TYPE_RANGES, "float32": (0.0, 1.0), **preprocessing.ranges},
+        "least_decoded_side": preprocessing.least_decoded_side,
         "enlarge": enlargement(encoder.spec.backbone),
         **timm_facts(encoder),
-        "source": f"homelearn {manifest.digest[:12]} {run.path.resolve().name} {run.saved_step()}",
+        **({"classes": classes} if classes else {}),
+        "source": f"homelearn {weights_digest(model)[:16]}",
     }
-    facts_text = json.dumps(facts, indent=1)
-    # An export of the same encoder, in either format, may be added to or written again.
-    is_ours = facts_file.is_file() and facts_file.read_bytes() == facts_text.encode()
-    if not is_ours and (taken := [out / name for name in _FILES if (out / name).exists()]):
-        raise HomelearnError(
-            f"{taken[0]} is not from this encoder, and would be lost. Choose another --out."
+    _check_folder(out, str(facts["source"]))
+    card = {"how": facts, "timm": format == "safetensors", "features": encoder.spec.width}
+    with own_files(out) as folder:
+        (folder / _FACTS).write_text(json.dumps(facts, indent=1))
+        (folder / "README.md").write_bytes(_card(None if classes else Run(run), card).encode())
+        if format == "onnx":
+            outputs = ["class", "confidence", "familiar"] if classes else ["embeddings"]
+            write_onnx(folder / "model.onnx", model, preprocessing, outputs)
+        else:
+            write_timm_files(folder, encoder)
+    if format != "onnx" and encoder.adapter:
+        log.warning(
+            "timm's model is the backbone alone. For the features of `embed`, use the code in "
+            "README.md, which adds the adapter, or --format onnx, which holds all of it."
         )
-
-    write_whole(facts_file, facts_text)
-    if format == "onnx":
-        write_onnx(out / "model.onnx", encoder)
-    else:
-        write_timm_files(out, encoder)
-        if encoder.adapter:
-            log.warning(
-                "timm's model is the backbone alone. For the features of `embed`, use the code in "
-                "README.md, which adds the adapter, or --format onnx, which holds all of it."
-            )
-    templates = jinja2.Environment(
-        loader=jinja2.PackageLoader("homelearn.exports", "."), trim_blocks=True
-    )
-    card = templates.get_template("card.md").render(
-        manifest.settings.to_dict(),
-        timm=format == "safetensors",
-        features=encoder.spec.width,
-        images=manifest.images,
-        step=run.saved_step(),
-        how=facts,
-        flat_variance=FLAT_IMAGE_VARIANCE,
-    )
-    write_whole(out / "README.md", card)
     log.info(result := Export(path=str(out), format=format))
     return result
+
+
+def _check_folder(out: Path, source: str) -> None:
+    """An export of the same weights, in either format, may be added to or written again."""
+    if (out / _FACTS).is_file() and source.encode() not in (out / _FACTS).read_bytes():
+        raise HomelearnError(
+            f"{out} holds the export of another encoder or release, which would be lost. "
+            "Choose another --out."
+        )
+    check_own(out, ["README.md"])
+
+
+def _card(run: Run | None, facts: dict[str, Any]) -> str:
+    if run:
+        manifest = run.manifest()
+        facts = (
+            manifest.settings.to_dict()
+            | facts
+            | {"images": manifest.images, "step": run.saved_step()}
+        )
+    loader = jinja2.PackageLoader("homelearn.exports", ".")
+    template = jinja2.Environment(loader=loader, trim_blocks=True).get_template("card.md")
+    return template.render(facts, flat_variance=FLAT_IMAGE_VARIANCE)

@@ -1,32 +1,33 @@
-"""`load`: a run's encoder."""
+"""`load`: a run's encoder, or a saved classifier."""
+
+from pathlib import Path
+from typing import Any
 
 from torch import nn
 
 from homelearn.core.files import PathLike
 from homelearn.core.messages import log
-from homelearn.embeddings.computing import Embedder
 from homelearn.models.encoder import Encoder
 from homelearn.runs.folder import Run
+from homelearn.runs.model_folder import is_model, load_model
 
 
 def load(
     run: PathLike, *, device: str = "cpu", network: nn.Module | None = None, initial: bool = False
-) -> Encoder:
-    """A run's encoder, in evaluation mode; with `initial`, before training or as published.
+) -> Any:
+    """A run's `Encoder`, in evaluation mode; with `initial`, before training or as published.
 
-    If the run trained your own module, pass one of that class as `network`.
+    A folder that `predict` saved gives an `ImageClassifier`. If the run trained your own module,
+    pass one of that class as `network`.
     """
-    run = Run(run, network)
+    if is_model(Path(run)):
+        return load_model(Path(run), device, network)
+    return load_encoder(Run(run, network), device, initial)
+
+
+def load_encoder(run: Run, device: str, initial: bool = False) -> Encoder:
     encoder = run.encoder(device, initial)
     if not (initial or run.is_finished):
         step, steps = run.saved_step(), run.manifest().steps
         log.warning(f"{run} is unfinished: this is its encoder at step {step} of {steps}.")
     return encoder
-
-
-def embedder(
-    run: PathLike, device: str, network: nn.Module | None, initial: bool = False
-) -> Embedder:
-    """The same, with the run's store of embeddings."""
-    encoder = load(run, device=device, network=network, initial=initial)
-    return Embedder(encoder, Run(run).store_folder, "initial" if initial else "trained")

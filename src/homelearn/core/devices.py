@@ -1,11 +1,14 @@
 """Choosing a device, and moving small tensors to it."""
 
 import os
+from collections.abc import Callable
+from functools import cache
 
 import torch
 from torch import Tensor
 
-from homelearn.errors import HomelearnError
+from homelearn.core.messages import log
+from homelearn.errors import HomelearnError, explained
 
 
 def choose_device(name: str = "auto") -> torch.device:
@@ -14,8 +17,13 @@ def choose_device(name: str = "auto") -> torch.device:
         "mps": int(torch.backends.mps.is_available()),
         "cpu": 1,
     }
+    if name == "auto" and counts["cuda"]:
+        try:
+            return choose_device("cuda")
+        except HomelearnError as error:
+            _warn_once(f"{error} The CPU is used instead.")
     if name == "auto":
-        name = next(kind for kind, count in counts.items() if count)
+        name = "mps" if counts["mps"] else "cpu"
     kind, _, index = name.partition(":")
     if kind not in counts or not (index.isdigit() or not index):
         raise HomelearnError(
@@ -27,9 +35,42 @@ def choose_device(name: str = "auto") -> torch.device:
         raise HomelearnError(
             f"--device {name} is not available: torch finds {counts[kind]} of them."
         )
-    return torch.device(kind, int(index)) if kind == "cuda" else torch.device(kind)
+    if kind != "cuda":
+        return torch.device(kind)
+    # torch counts cards that its build has no kernels for, and those whose driver is too old.
+    with explained(f"This torch cannot run on cuda:{index}", RuntimeError, AssertionError):
+        _try_kernel(device := torch.device(kind, int(index)))
+    return device
+
+
+def _try_kernel(device: torch.device) -> None:
+    (torch.ones(2, 2, device=device) @ torch.ones(2, 2, device=device)).sum().item()
+
+
+@cache
+def _warn_once(message: str) -> None:
+    log.warning(message)
+
+
+def is_out_of_memory(error: BaseException) -> bool:
+    """CUDA has a type for it. MPS and the CPU have only words."""
+    has_words = any(words in str(error) for words in ("out of memory", "allocate memory"))
+    return isinstance(error, MemoryError | torch.OutOfMemoryError) or has_words
+
+
+def in_parts(work: Callable[[Tensor], Tensor], rows: Tensor, size: int) -> Tensor:
+    """`work` on `size` rows at a time, or on fewer if the device runs out of memory."""
+    try:
+        return torch.cat([work(part) for part in rows.split(size)])
+    except RuntimeError as error:
+        if min(size, len(rows)) == 1 or not is_out_of_memory(error):
+            raise
+    return in_parts(work, rows, min(size, len(rows)) // 2)
 
 
 def send(tensor: Tensor, device: torch.device) -> Tensor:
     """Without making CUDA wait. Elsewhere, such a copy could outlive its source."""
-    return tensor.to(device, non_blocking=device.type == "cuda")
+    if device.type == "cuda" and tensor.is_cpu:
+        # From pageable memory, the copy would make the host wait after all.
+        return tensor.pin_memory().to(device, non_blocking=True)
+    return tensor.to(device)

@@ -9,7 +9,7 @@ import torch.distributed as dist
 import torch.nn.functional as F
 from torch import Tensor
 
-from homelearn.errors import HomelearnError
+from homelearn.errors import HomelearnError, shared
 
 T = TypeVar("T")
 
@@ -49,6 +49,13 @@ class Ranks:
         dist.all_reduce(votes)
         return [vote > 0 for vote in votes.tolist()]
 
+    def from_all(self, own: T) -> list[T]:
+        """Each process's value, in their order."""
+        values: list[Any] = [own] * self.count
+        if self.count > 1:
+            dist.all_gather_object(values, own)
+        return values
+
     def from_first(self, work: Callable[[], T]) -> T:
         """Do `work` in the first process alone. All get its result, or its error."""
         if self.count == 1:
@@ -57,11 +64,11 @@ class Ranks:
         if self.is_first:
             try:
                 outcome[0] = work()
-            except (HomelearnError, OSError) as error:
+            except (HomelearnError, OSError, RuntimeError, MemoryError) as error:
                 outcome[1] = error
         dist.broadcast_object_list(outcome)
         if outcome[1] is not None:
-            raise outcome[1]
+            raise shared(outcome[1])
         result: T = outcome[0]
         return result
 

@@ -3,9 +3,12 @@
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import TYPE_CHECKING
 
 import numpy as np
-import torch
+
+if TYPE_CHECKING:
+    import torch
 
 
 def generator(seed: int, purpose: str, *position: int) -> np.random.Generator:
@@ -14,9 +17,12 @@ def generator(seed: int, purpose: str, *position: int) -> np.random.Generator:
 
 @contextmanager
 def seeded_torch(
-    seed: int, purpose: str, *position: int, device: torch.device | None = None
+    seed: int, purpose: str, *position: int, device: "torch.device | None" = None
 ) -> Iterator[None]:
     """Seed torch's generators, which layers draw from, and give the caller's back afterwards."""
+    # Listing images needs no torch, which takes seconds to import.
+    import torch
+
     number = int(generator(seed, purpose, *position).integers(2**63))
     kind = "cpu" if device is None else device.type
     devices = [device.index or 0] if device is not None and kind != "cpu" else []

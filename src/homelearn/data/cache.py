@@ -14,8 +14,10 @@ from torch import Tensor
 
 from homelearn.core.devices import send
 from homelearn.core.files import replacing, write_whole
-from homelearn.data.images.decode import Pixels, decode
+from homelearn.data.images.decode import decode
+from homelearn.data.images.fingerprint import digest_of, fingerprint
 from homelearn.data.images.preprocessing import Preprocessing
+from homelearn.data.images.raster import Pixels
 from homelearn.data.reading import Skipped, read_each
 from homelearn.data.sources.source import Source
 from homelearn.errors import HomelearnError
@@ -71,6 +73,13 @@ class PixelCache:
             images = F.interpolate(images, size, mode="bilinear", antialias=True)
         return images
 
+    def digests(self) -> Pixels:
+        rows = (self._read([row])[0].numpy() for row in range(len(self)))
+        return np.fromiter(map(digest_of, rows), np.int64)
+
+    def fingerprints(self, rows: Sequence[int]) -> Pixels:
+        return np.stack([fingerprint(self._read([row])[0].numpy()) for row in rows])
+
     def whole(self, device: torch.device) -> Tensor:
         """Every row as it is stored. The host holds only a few at a time."""
         dtype = torch.uint8 if self.layout.as_bytes else torch.float32
@@ -89,7 +98,7 @@ class PixelCache:
             for image, row in zip(batch, rows, strict=True):
                 file.seek(int(row) * image.nbytes)
                 if file.readinto(image.data) != image.nbytes:
-                    raise HomelearnError(f"{self._path} is damaged. Delete its folder, and rerun.")
+                    raise HomelearnError(f"{self._path} is damaged. Run the same command again.")
         return torch.from_numpy(batch)
 
 
@@ -97,8 +106,23 @@ def as_float(stored: Tensor, dtype: torch.dtype) -> Tensor:
     return stored.to(dtype).div_(255) if stored.dtype == torch.uint8 else stored.to(dtype)
 
 
-def has_cache(folder: Path) -> bool:
-    return (folder / _INDEX).exists() and (folder / _PIXELS).exists()
+def stored_pixels(item: object, preprocessing: Preprocessing, layout: Layout) -> Pixels:
+    image = preprocessing.prepare(decode(item, 2 * layout.size, preprocessing.axes), layout.size)
+    if layout.as_bytes:
+        image = (image * 255).round().clip(0, 255).astype(np.uint8)
+    return np.ascontiguousarray(image)
+
+
+def whole_cache(folder: Path) -> PixelCache | None:
+    """None unless it is there, and its pixels are those that were written."""
+    try:
+        cache = PixelCache(folder)
+        with (folder / _PIXELS).open("rb") as file:
+            return (
+                cache if hashlib.file_digest(file, "sha256").hexdigest() == cache.digest else None
+            )
+    except (FileNotFoundError, msgspec.DecodeError):
+        return None
 
 
 def cached_pixels(
@@ -110,7 +134,7 @@ def cached_pixels(
     if stamp is not None:
         facts = [stamp, indices, preprocessing.channels, preprocessing.ranges, layout]
         key = hashlib.sha256(msgspec.json.encode(facts)).hexdigest()
-        if has_cache(folder) and (cache := PixelCache(folder)).key == key:
+        if (cache := whole_cache(folder)) and cache.key == key:
             return cache
 
     shutil.rmtree(folder, ignore_errors=True)
@@ -123,10 +147,7 @@ def cached_pixels(
         )
 
     def stored(item: object) -> Pixels:
-        image = preprocessing.prepare(decode(item, at_least=2 * layout.size), layout.size)
-        if layout.as_bytes:
-            image = (image * 255).round().clip(0, 255).astype(np.uint8)
-        return np.ascontiguousarray(image)
+        return stored_pixels(item, preprocessing, layout)
 
     kept, skipped, digest = [], Skipped(), hashlib.sha256()
     with replacing(folder / _PIXELS) as partial, partial.open("wb") as file:

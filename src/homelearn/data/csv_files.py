@@ -57,9 +57,9 @@ class CsvTable:
     def open(cls, path: Path, find_start: Callable[[list[list[str]]], int | None]) -> Self | None:
         """`find_start` gets the first rows, split by each delimiter, until it knows one's start."""
         for delimiter in _DELIMITERS:
-            records = islice(_records(path, delimiter), _HEAD_ROWS)
+            first = islice(records(path, delimiter), _HEAD_ROWS)
             try:
-                head = [_cells(text, delimiter, strict=False) for _, text in records]
+                head = [split_record(text, delimiter, strict=False) for _, text in first]
             except csv.Error:
                 # With the wrong delimiter, a wide row is one cell that is too long.
                 continue
@@ -70,17 +70,17 @@ class CsvTable:
         return None
 
     def count(self) -> int:
-        return sum(1 for _ in _records(self.path, self.delimiter)) - self.title_rows
+        return sum(1 for _ in records(self.path, self.delimiter)) - self.title_rows
 
     def rows(self, wanted: Container[int]) -> Iterator[tuple[int, list[str]]]:
         """The line and the cells of each wanted row, as wide as row 0. Others are not parsed."""
-        width, records = len(self.head[0]), _records(self.path, self.delimiter)
-        for index, (line, text) in enumerate(islice(records, self.title_rows, None)):
+        width, found = len(self.head[0]), records(self.path, self.delimiter)
+        for index, (line, text) in enumerate(islice(found, self.title_rows, None)):
             if index not in wanted:
                 continue
             where = f"{self.path}, line {line}"
             with explained(f"{where}: a quotation mark is out of place", csv.Error):
-                cells = _cells(text, self.delimiter, strict=True)
+                cells = split_record(text, self.delimiter, strict=True)
             if any(cells[width:]):
                 raise HomelearnError(
                     f"{where}: {len(cells)} cells under a header of {width}. "
@@ -89,8 +89,8 @@ class CsvTable:
             yield line, cells[:width] + [""] * (width - len(cells))
 
 
-def _records(path: Path, delimiter: str) -> Iterator[tuple[int, str]]:
-    """The first line number and the text of each record that is not blank."""
+def records(path: Path, delimiter: str, with_blank: bool = False) -> Iterator[tuple[int, str]]:
+    """The first line number and the text of each record."""
     number = 1
     try:
         with path.open(encoding="utf-8-sig", newline="") as file:
@@ -104,14 +104,14 @@ def _records(path: Path, delimiter: str) -> Iterator[tuple[int, str]]:
                         next(reader)
                     lines = reader.line_num
                     record = "".join(islice(again, lines))
-                if record.strip(' \r\n"' + _DELIMITERS):
+                if with_blank or record.strip(' \r\n"' + _DELIMITERS):
                     yield number, record
                 number += lines
     except UnicodeDecodeError as error:
         raise HomelearnError(f"{path} is not UTF-8 text. Save it as 'CSV UTF-8'.") from error
 
 
-def _cells(record: str, delimiter: str, strict: bool) -> list[str]:
+def split_record(record: str, delimiter: str, strict: bool) -> list[str]:
     lines = io.StringIO(record, newline="")
     cells = next(csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=strict))
     return [cell.strip() for cell in cells]

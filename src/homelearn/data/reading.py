@@ -10,14 +10,14 @@ from typing import TypeVar
 
 from homelearn.core.messages import log, track
 from homelearn.core.text import printable
-from homelearn.data.images.decode import UnreadableImage
+from homelearn.data.images.raster import Raster, UnreadableImage
 from homelearn.data.sources.source import Source
 from homelearn.errors import HomelearnError
 
 T = TypeVar("T")
 
 MOST_UNREADABLE = 0.1
-_IMAGES_A_TASK = 16
+_IMAGES_A_TASK, _BYTES_A_TASK = 16, 2**23
 _MOST_THREADS = 16
 
 
@@ -27,18 +27,24 @@ class Skipped:
 
     tolerated: float = MOST_UNREADABLE
     reasons: dict[str, str] = field(default_factory=dict)
+    total: int = 0
 
-    def add(self, name: str, reason: str, total: int) -> None:
+    def expect(self, total: int) -> None:
+        self.total = self.total or total
+
+    def add(self, name: str, reason: str) -> None:
         if not self.tolerated:
             raise HomelearnError(f"Cannot read image {printable(name)}: {reason}")
         self.reasons[name] = reason
         log.warning(f"Skipped {printable(name)}: {printable(reason)}")
-        if len(self.reasons) == total:
-            raise HomelearnError(f"None of the {total} images can be read.")
-        if len(self.reasons) > self.tolerated * total:
+        if len(self.reasons) == self.total:
             raise HomelearnError(
-                f"More than a tenth of the {total} images are unreadable. "
-                "Repair or remove the files named above."
+                f"None of the {self.total} images can be read: {printable(reason)}"
+            )
+        if len(self.reasons) > self.tolerated * self.total:
+            raise HomelearnError(
+                f"More than a tenth of the {self.total} images are unreadable. Repair or remove "
+                f"the files named above. The last is {printable(name)}: {printable(reason)}"
             )
 
 
@@ -60,7 +66,7 @@ def attempt_each(
         items = source.fetch(indices)
         pending: deque[Future[list[T | UnreadableImage]]] = deque()
         with ThreadPoolExecutor(threads) as pool:
-            while chunk := list(islice(items, _IMAGES_A_TASK)):
+            while chunk := _chunk(items):
                 pending.append(pool.submit(attempt, chunk))
                 if len(pending) > 2 * threads:
                     yield from pending.popleft().result()
@@ -70,17 +76,29 @@ def attempt_each(
     return zip(indices, in_order(), strict=True)
 
 
+def _chunk(items: Iterator[object]) -> list[object]:
+    chunk, size = [], 0
+    for item in islice(items, _IMAGES_A_TASK):
+        chunk.append(item)
+        held = item.samples if isinstance(item, Raster) else item
+        size += len(held) if isinstance(held, bytes) else getattr(held, "nbytes", 0)
+        if size > _BYTES_A_TASK:
+            break
+    return chunk
+
+
 def read_each(
     source: Source, indices: Sequence[int], work: Callable[[object], T], skipped: Skipped
 ) -> Iterator[tuple[int, T]]:
     """`work` on each readable image, beside its index, so that no row can slip."""
+    skipped.expect(len(indices))
     for index, result in track(attempt_each(source, indices, work), "Reading", len(indices)):
         if isinstance(result, UnreadableImage):
-            skipped.add(source.names[index], str(result), len(indices))
+            skipped.add(source.names[index], str(result))
         else:
             yield index, result
     if skipped.reasons:
-        log.warning(f"Skipped {len(skipped.reasons)} of {len(indices)} images as unreadable.")
+        log.warning(f"Skipped {len(skipped.reasons)} of {skipped.total} images as unreadable.")
 
 
 def read_batches(

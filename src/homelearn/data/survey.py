@@ -1,21 +1,24 @@
 """A look at some of the training images, from which the defaults follow."""
 
-from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
 from homelearn.core.seeds import generator
 from homelearn.core.text import printable
-from homelearn.data.images.decode import Pixels, UnreadableImage, decode
+from homelearn.data.images.decode import decode, read_header
 from homelearn.data.images.preprocessing import Preprocessing, Range, fitted_range
+from homelearn.data.images.raster import Pixels, Raster, UnreadableImage, on_white
+from homelearn.data.inspection import agreed_bands, is_alpha
+from homelearn.data.options import Axes
 from homelearn.data.reading import attempt_each
 from homelearn.data.sources.source import Source
 from homelearn.errors import HomelearnError
 
 SAMPLE_SIZE = 512
-_GLANCE_SIZE = 32
+_GLANCE_SIZE, _DECODED_SIDE = 32, 256
 # A sign of an "up" must stand out by this many standard deviations. Chance rarely gets there in a
 # full sample, and usually does in a small one, which is the safer mistake. CIFAR-10 is at about
 # 0.4, and blood cells, a little off centre, at 0.15.
@@ -38,6 +41,8 @@ class Survey:
     centred: bool
     """Whether they share a layout, such as one object in the middle of a plain ground."""
     images: int
+    alpha: bool = False
+    """Whether the band that TIFF files call alpha is so."""
 
     @property
     def are_photographs(self) -> bool:
@@ -46,6 +51,11 @@ class Survey:
     @property
     def is_8_bit(self) -> bool:
         return list(self.ranges) == ["uint8"]
+
+    @property
+    def spans_black_to_white(self) -> bool:
+        """As the pictures do that backbones are published for. Measurements need not."""
+        return set(self.ranges.values()) <= {(0, 1), (0, 255)}
 
 
 @dataclass(frozen=True)
@@ -57,11 +67,19 @@ class _Glance:
     highest: float
     samples: Pixels
     """An even grid of the image's pixels, in its own type."""
+    looks_transparent: bool | None
+    """None unless the file calls its last band alpha."""
+
+    def without_alpha(self) -> "_Glance":
+        if self.looks_transparent is None:
+            return self
+        return replace(self, bands=self.bands - 1, samples=on_white(self.samples))
 
 
-def survey(source: Source, indices: Sequence[int]) -> Survey:
+def survey(source: Source, indices: Sequence[int], axes: Axes = "auto") -> Survey:
     chosen = generator(0, "survey").permutation(len(indices))[:SAMPLE_SIZE]
-    results = list(attempt_each(source, sorted(indices[i] for i in chosen), _glance))
+    drawn = sorted(indices[i] for i in chosen)
+    results = list(attempt_each(source, drawn, partial(_glance, axes=axes)))
     glances = [result for _, result in results if isinstance(result, _Glance)]
     if not glances:
         index, error = results[0]
@@ -70,20 +88,19 @@ def survey(source: Source, indices: Sequence[int]) -> Survey:
             f"The first is {printable(source.names[index])}: {printable(error)}"
         )
 
-    # Grey and colour images mix. Any other number of bands goes only with its like.
-    kinds = Counter(3 if glance.bands == 1 else glance.bands for glance in glances)
-    channels = kinds.most_common(1)[0][0]
+    if alpha := is_alpha([glance.looks_transparent for glance in glances]):
+        glances = [glance.without_alpha() for glance in glances]
+    channels = agreed_bands([glance.bands for glance in glances])
     glances = [g for g in glances if g.bands == channels or (g.bands, channels) == (1, 3)]
-    channels = max(glance.bands for glance in glances)
 
     ranges = {}
     for dtype in sorted({glance.dtype for glance in glances}, key=str):
-        alike = [glance for glance in glances if glance.dtype == dtype]
+        alike = [glance for glance in glances if glance.dtype in _same_depth(dtype)]
         span = min(g.lowest for g in alike), max(g.highest for g in alike)
         ranges[dtype.name] = fitted_range(dtype, *span)
 
     scaling = Preprocessing(_GLANCE_SIZE, channels, ranges, (), ())
-    images = np.stack([scaling.prepare(glance.samples) for glance in glances])
+    images = np.stack([scaling.prepare(Raster(glance.samples)) for glance in glances])
     std = images.std((0, 2, 3), dtype=np.float64)
     return Survey(
         int(np.median([glance.side for glance in glances])),
@@ -94,11 +111,18 @@ def survey(source: Source, indices: Sequence[int]) -> Survey:
         _is_upright(grey := images.mean(1)),
         bool(grey.mean(0).var() > (_CENTRED_SHARE + 1 / len(grey)) * grey.var()),
         len(indices),
+        alpha,
     )
 
 
-def _glance(item: object) -> _Glance:
-    pixels = decode(item)
+def _same_depth(dtype: np.dtype[np.generic]) -> tuple[object, ...]:
+    """Scans of one set are signed or not by their values, and must share a scale."""
+    return (np.uint16, np.int16) if dtype in (np.uint16, np.int16) else (dtype,)
+
+
+def _glance(item: object, axes: Axes) -> _Glance:
+    raster = decode(item, _DECODED_SIDE, axes)
+    pixels = raster.samples
     height, width, bands = pixels.shape
     rows, columns = (((np.arange(_GLANCE_SIZE) + 0.5) * n / _GLANCE_SIZE) for n in (height, width))
     samples = pixels[np.ix_(rows.astype(int), columns.astype(int))]
@@ -110,7 +134,10 @@ def _glance(item: object) -> _Glance:
         lowest, highest = np.quantile(pixels[:: 1 + height // 512], [0.001, 0.999]).tolist()
         if not np.isfinite(highest - lowest):
             raise UnreadableImage("has values too large to scale")
-    return _Glance(max(height, width), bands, pixels.dtype, lowest, highest, samples)
+    if min(height, width) >= _DECODED_SIDE:
+        height, width = (header := read_header(item, axes)).height, header.width
+    looks = raster.looks_transparent() if raster.marks_alpha else None
+    return _Glance(max(height, width), bands, pixels.dtype, lowest, highest, samples, looks)
 
 
 def _is_upright(images: Pixels) -> bool:

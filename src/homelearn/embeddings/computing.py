@@ -1,78 +1,165 @@
-"""From a source to its embeddings. An image is decoded once, and only if a store lacks its row."""
+"""From a source to its embeddings. An image is decoded only if the store lacks its row."""
 
-from collections.abc import Iterator, Sequence
+import hashlib
+import heapq
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import dataclass
+from functools import cache
+from itertools import islice
 from pathlib import Path
+from typing import Any
 
+import msgspec
 import numpy as np
 
-from homelearn.data.images.decode import Pixels, decode
+from homelearn.core.ranks import Ranks
+from homelearn.data.cache import Layout, stored_pixels
+from homelearn.data.images.fingerprint import FINGERPRINT, fingerprint
+from homelearn.data.images.preprocessing import Preprocessing
+from homelearn.data.images.raster import Pixels
 from homelearn.data.reading import Skipped, read_batches
 from homelearn.data.sources.source import Source
 from homelearn.embeddings.rows import Embeddings
-from homelearn.embeddings.store import Rows, Store, content_key
+from homelearn.embeddings.store import Store, content_key, file_stamp
 from homelearn.models.backbones import ModuleBackbone
-from homelearn.models.encoder import Encoder
+from homelearn.models.encoder import Encoder, weights_digest
+
+_ROWS_A_BATCH = 500
+
+Batches = Iterator[tuple[list[int], Pixels]]
 
 
 @dataclass(frozen=True)
 class Embedder:
-    encoder: Encoder
-    store_folder: Path | None = None
-    role: str = "trained"
+    """Gives each image a row: `read` works in several threads, and `infer` on a batch of its."""
 
-    def open_store(self) -> Store | None:
-        # The code of a user's own module may change while its weights do not.
-        if self.store_folder is None or isinstance(self.encoder.spec.backbone, ModuleBackbone):
-            return None
-        return Store(self.store_folder, self.role, self.encoder)
+    preprocessing: Preprocessing
+    read: Callable[[object], Pixels]
+    infer: Callable[[Pixels], Pixels]
+    row_type: np.dtype[Any]
+    batch_size: int
+    open_store: Callable[[], Store] | None = None
+
+
+def embedder_of(encoder: Encoder, folder: Path | None = None, role: str = "trained") -> Embedder:
+    @cache
+    def identity() -> str:
+        facts = msgspec.json.encode([encoder.spec, weights_digest(encoder)])
+        return hashlib.sha256(facts).hexdigest()
+
+    def open_store() -> Store:
+        assert folder
+        return Store(folder, role, identity())
+
+    # The code of a user's own module may change while its weights do not.
+    is_stored = folder and not isinstance(encoder.spec.backbone, ModuleBackbone)
+    return Embedder(
+        encoder.preprocessing,
+        encoder.preprocessing.read,
+        lambda images: encoder.infer(images).numpy(),
+        np.dtype((np.float32, (encoder.spec.width,))),
+        encoder.batch_size,
+        open_store if is_stored else None,
+    )
+
+
+def fingerprinter(preprocessing: Preprocessing, layout: Layout, folder: Path) -> Embedder:
+    identity = hashlib.sha256(msgspec.json.encode([preprocessing, layout])).hexdigest()
+    return Embedder(
+        preprocessing,
+        lambda item: fingerprint(stored_pixels(item, preprocessing, layout)),
+        lambda records: records,
+        FINGERPRINT,
+        _ROWS_A_BATCH,
+        lambda: Store(folder, "fingerprints", identity),
+    )
 
 
 def embed_batches(
-    embedders: Sequence[Embedder], source: Source, indices: Sequence[int], skipped: Skipped
-) -> Iterator[tuple[list[int], list[Rows]]]:
-    """The readable images' indices, and their rows from each encoder, a batch at a time."""
-    encoders, stores = [each.encoder for each in embedders], [e.open_store() for e in embedders]
-
-    def rows_or_images(item: object) -> tuple[bytes, list[Pixels]]:
-        key = content_key(item) if any(stores) else b""
-        rows = [store.get(key) if store else None for store in stores]
-        pixels = decode(item) if any(row is None for row in rows) else np.empty(0)
-        pairs = zip(encoders, rows, strict=True)
-        return key, [e.preprocessing.prepare(pixels) if row is None else row for e, row in pairs]
-
+    embedder: Embedder, source: Source, indices: Sequence[int], skipped: Skipped
+) -> Batches:
+    """The readable images' indices and their rows, a batch at a time."""
     with ExitStack() as stack:
-        for store in filter(None, stores):
-            stack.enter_context(closing(store))
-        size = encoders[0].batch_size
-        for kept, found in read_batches(source, indices, rows_or_images, skipped, size):
-            keys, columns = [key for key, _ in found], zip(*(own for _, own in found), strict=True)
-            triples = zip(encoders, stores, columns, strict=True)
-            yield kept, [_completed(*triple, keys) for triple in triples]
+        store = embedder.open_store and stack.enter_context(closing(embedder.open_store()))
+        keys = _known_keys(store, source, indices) if store else {}
+
+        def computed(wanted: Sequence[int]) -> Iterator[tuple[int, bytes]]:
+            return _computed(embedder, store, source, wanted, skipped)
+
+        def recalled() -> Iterator[tuple[int, bytes]]:
+            pairs = iter(keys.items())
+            while store and (some := dict(islice(pairs, _ROWS_A_BATCH))):
+                stored = store.rows(list(some.values()))
+                lost = [index for index, key in some.items() if key not in stored]
+                rows = {i: stored.get(key) for i, key in some.items()} | dict(computed(lost))
+                yield from ((index, row) for index, row in rows.items() if row)
+
+        skipped.expect(len(indices))
+        rows = heapq.merge(recalled(), computed([i for i in indices if i not in keys]))
+        while batch := dict(islice(rows, _ROWS_A_BATCH)):
+            yield list(batch), np.frombuffer(bytearray().join(batch.values()), embedder.row_type)
 
 
-def _completed(
-    encoder: Encoder, store: Store | None, found: Sequence[Pixels], keys: Sequence[bytes]
-) -> Rows:
-    """`found` holds stored rows, and prepared images where there were none."""
-    rows = list(found)
-    if new := [place for place, each in enumerate(found) if each.ndim > 1]:
-        computed = encoder.infer(np.stack([found[place] for place in new])).numpy()
-        if store:
-            store.add([keys[place] for place in new], computed)
-        for place, row in zip(new, computed, strict=True):
-            rows[place] = row
-    return np.stack(rows)
+def shared_batches(embedder: Embedder, source: Source, ranks: Ranks, skipped: Skipped) -> Batches:
+    """Of all the images, in order. Each process embeds a share, and gets every row."""
+    if ranks.count == 1:
+        yield from embed_batches(embedder, source, range(len(source)), skipped)
+        return
+    skipped.expect(len(source))
+    # Shares of whole batches give the very rows that one process would.
+    share = embedder.batch_size * -(-_ROWS_A_BATCH // embedder.batch_size)
+    for start in range(0, len(source), share * ranks.count):
+        own = range(len(source))[start + share * ranks.rank :][:share]
+        for batches in ranks.from_all(list(embed_batches(embedder, source, own, skipped))):
+            yield from batches
 
 
 def embed_all(
-    embedders: Sequence[Embedder], source: Source, indices: Sequence[int], skipped: Skipped
-) -> list[Embeddings]:
-    tables = [np.empty((len(indices), each.encoder.spec.width), np.float32) for each in embedders]
-    kept: list[int] = []
-    for batch, rows in embed_batches(embedders, source, indices, skipped):
-        for table, own in zip(tables, rows, strict=True):
-            table[len(kept) : len(kept) + len(batch)] = own
+    embedder: Embedder, source: Source, indices: Sequence[int], skipped: Skipped
+) -> Embeddings:
+    batches = embed_batches(embedder, source, indices, skipped)
+    return collected(batches, source, len(indices), embedder.row_type)
+
+
+def collected(batches: Batches, source: Source, most: int, row_type: np.dtype[Any]) -> Embeddings:
+    table, kept = np.empty(most, row_type), list[int]()
+    for batch, rows in batches:
+        table[len(kept) : len(kept) + len(batch)] = rows
         kept += batch
-    return [Embeddings.of(source, kept, table[: len(kept)]) for table in tables]
+    return Embeddings.of(source, kept, table[: len(kept)])
+
+
+def _known_keys(store: Store, source: Source, indices: Sequence[int]) -> dict[int, bytes]:
+    """Of the files that are as they were when the store last read them."""
+    if source.root is None or source.tile:
+        return {}
+    stamps = [*map(file_stamp, source.fetch(indices))]
+    keys = store.keys(sorted(filter(None, stamps)))
+    return {index: keys[own] for index, own in zip(indices, stamps, strict=True) if own in keys}
+
+
+def _computed(
+    embedder: Embedder,
+    store: Store | None,
+    source: Source,
+    indices: Sequence[int],
+    skipped: Skipped,
+) -> Iterator[tuple[int, bytes]]:
+    def row_or_image(item: object) -> tuple[str, bytes, bytes | Pixels]:
+        if store is None:
+            return "", b"", embedder.read(item)
+        stamp, key = file_stamp(item), content_key(item, embedder.preprocessing.axes)
+        return stamp, key, store.rows([key]).get(key) or embedder.read(item)
+
+    if not indices:
+        return
+    for kept, results in read_batches(source, indices, row_or_image, skipped, embedder.batch_size):
+        stamps, keys, found = zip(*results, strict=True)
+        images = {place: each for place, each in enumerate(found) if not isinstance(each, bytes)}
+        inferred = embedder.infer(np.stack(list(images.values()))) if images else ()
+        new = {place: row.tobytes() for place, row in zip(images, inferred, strict=True)}
+        if store:
+            known = {stamp: key for stamp, key in zip(stamps, keys, strict=True) if stamp}
+            store.add({keys[place]: row for place, row in new.items()}, known)
+        yield from ((index, new.get(place, found[place])) for place, index in enumerate(kept))

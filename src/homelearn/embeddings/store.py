@@ -5,53 +5,61 @@ is. So nothing is ever stale, and files may move. It is only a cache, and no fau
 """
 
 import hashlib
+import io
 import os
 import sqlite3
 import threading
+import time
 import zlib
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
-
-import msgspec
-import numpy as np
-import torch
-from numpy.typing import NDArray
+from typing import Any, cast
 
 from homelearn.core.messages import log
-from homelearn.data.images.decode import UnreadableImage, decode
-from homelearn.models.encoder import Encoder
+from homelearn.data.images.decode import as_unreadable, decode, is_file, opened
+from homelearn.data.options import Axes
 
-FORMAT = 1
-_TABLE = "CREATE TABLE IF NOT EXISTS rows (key BLOB PRIMARY KEY, crc INTEGER, row BLOB)"
+FORMAT = 2
+_TABLES = """
+CREATE TABLE IF NOT EXISTS rows (key BLOB PRIMARY KEY, crc INTEGER, row BLOB);
+CREATE TABLE IF NOT EXISTS files (stamp TEXT PRIMARY KEY, key BLOB) WITHOUT ROWID;
+"""
 _DAMAGED = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
+# Some file systems keep times only this finely, so a newer file could change unnoticed.
+_SETTLED_SECONDS = 2
+_KEYS_A_QUERY = 500
 
-Rows = NDArray[np.float32]
 
-
-def content_key(item: object) -> bytes:
+def content_key(item: object, axes: Axes) -> bytes:
     """Of a file's bytes, or of an image's pixels."""
-    if isinstance(item, str | os.PathLike):
-        try:
-            with open(item, "rb") as file:
-                return hashlib.file_digest(file, "sha256").digest()
-        except OSError as error:
-            raise UnreadableImage(error.strerror) from error
-    if not isinstance(item, bytes):
-        pixels = decode(item)
-        item = f"{pixels.dtype} {pixels.shape}".encode() + pixels.tobytes()
-    return hashlib.sha256(item).digest()
+    if is_file(item):
+        with as_unreadable(), opened(item) as file:
+            return hashlib.file_digest(cast(io.BufferedIOBase, file), "sha256").digest()
+    raster = decode(item, axes=axes)
+    facts = f"{raster.samples.dtype} {raster.samples.shape} {raster.marks_alpha}"
+    return hashlib.sha256(facts.encode() + raster.samples.tobytes()).digest()
+
+
+def file_stamp(item: object) -> str:
+    """Changes when a file does, so that its key is known without reading it. "" for other items."""
+    if not isinstance(item, str | os.PathLike):
+        return ""
+    try:
+        stat = os.stat(item)
+    except OSError:
+        return ""
+    if not stat.st_ino or stat.st_ctime > time.time() - _SETTLED_SECONDS:
+        return ""
+    return f"{stat.st_dev} {stat.st_ino} {stat.st_size} {stat.st_mtime_ns} {stat.st_ctime_ns}"
 
 
 class Store:
     """Several threads and processes may share one."""
 
-    def __init__(self, folder: Path, role: str, encoder: Encoder) -> None:
-        """What earlier weights left under this `role` is removed."""
-        digest = hashlib.sha256(msgspec.json.encode(encoder.spec))
-        for weight in encoder.weights().values():
-            digest.update(weight.cpu().reshape(-1).view(torch.uint8).numpy().data)
-        self._file = folder / f"{role}-{FORMAT}-{digest.hexdigest()[:16]}.sqlite"
+    def __init__(self, folder: Path, role: str, identity: str) -> None:
+        """What another identity left under this `role` is removed."""
+        self._file = folder / f"{role}-{FORMAT}-{identity[:16]}.sqlite"
         self._lock, self._takes_rows = threading.Lock(), True
         self._database: sqlite3.Connection | None = None
         with suppress(OSError):
@@ -61,20 +69,20 @@ class Store:
         with self._guarded():
             self._connect()
 
-    def get(self, key: bytes) -> Rows | None:
-        with self._guarded():
-            query = "SELECT crc, CAST(row AS BLOB) FROM rows WHERE key = ?"
-            found = self._database and self._database.execute(query, (key,)).fetchone()
-            if found and found[0] == zlib.crc32(found[1] or b""):
-                return np.frombuffer(found[1], np.float32)
-        return None
+    def rows(self, keys: Sequence[bytes]) -> dict[bytes, bytes]:
+        found = self._select("SELECT key, crc, CAST(row AS BLOB) FROM rows WHERE key", keys)
+        return {key: row for key, crc, row in found if row and crc == zlib.crc32(row)}
 
-    def add(self, keys: Sequence[bytes], rows: Rows) -> None:
-        records = [(k, zlib.crc32(r), r) for k, r in zip(keys, map(bytes, rows), strict=True)]
+    def keys(self, stamps: Sequence[str]) -> dict[str, bytes]:
+        return dict(self._select("SELECT stamp, key FROM files WHERE stamp", stamps))
+
+    def add(self, rows: dict[bytes, bytes], keys: dict[str, bytes]) -> None:
+        records = [(key, zlib.crc32(row), row) for key, row in rows.items()]
         with self._guarded():
-            if self._database and self._takes_rows:
+            if self._database and self._takes_rows and (rows or keys):
                 with self._database:
                     self._database.executemany("REPLACE INTO rows VALUES (?, ?, ?)", records)
+                    self._database.executemany("REPLACE INTO files VALUES (?, ?)", keys.items())
 
     def close(self) -> None:
         with self._lock:
@@ -82,13 +90,25 @@ class Store:
                 self._database.close()
             self._database = None
 
+    def _select(self, query: str, values: Sequence[object]) -> list[Any]:
+        found = []
+        with self._guarded():
+            for start in range(0, len(values) if self._database else 0, _KEYS_A_QUERY):
+                some = values[start : start + _KEYS_A_QUERY]
+                assert self._database
+                found += self._database.execute(
+                    f"{query} IN ({','.join('?' * len(some))})", some
+                ).fetchall()
+        return found
+
     def _connect(self) -> None:
         self._database = sqlite3.connect(self._file, timeout=60, check_same_thread=False)
         # A row fills most of a page of the usual size, and the rest would be wasted.
         self._database.execute("PRAGMA page_size = 32768")
+        self._database.execute("PRAGMA cache_size = -65536")
         # After a power cut, the checksums find what was lost.
         self._database.execute("PRAGMA synchronous = OFF")
-        self._database.execute(_TABLE)
+        self._database.executescript(_TABLES)
 
     @contextmanager
     def _guarded(self) -> Iterator[None]:

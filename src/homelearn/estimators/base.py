@@ -16,10 +16,13 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from torch import Tensor, nn
 
 from homelearn.core.seeds import seeded_torch
-from homelearn.estimators import measures
+from homelearn.estimators import measures, neighbours
+from homelearn.tasks.unit_rows import row_ids, sample_of
 
 # Restarts are compared on at most this many rows.
 JUDGED_ROWS = 1024
+# The fitted measures hold this many numbers of the table at most.
+MEASURED_NUMBERS = 2**24
 
 
 @dataclass(frozen=True)
@@ -31,14 +34,17 @@ class Batch:
 
 
 class Table:
-    """The inputs, centred, and scaled as a whole so that a typical row has length 1."""
+    """The inputs, centred, with each column's range alike, and a typical row of length 1."""
 
     def __init__(self, X: NDArray[Any], rng: np.random.Generator) -> None:
         self.mean = X.mean(0, dtype=np.float64)
-        centred = X - self.mean
-        self.scale = float(np.sqrt(np.einsum("nd,nd->", centred, centred) / len(X))) or 1.0
-        self._rows = torch.from_numpy((centred / self.scale).astype(np.float32))
-        self._ids, self._rng = measures.row_ids(X), rng
+        ranges = np.ptp(X, axis=0).astype(np.float64)
+        # A column that differs only by rounding is constant.
+        ranges[ranges <= 4 * np.finfo(X.dtype).eps * np.abs(self.mean)] = np.inf
+        rows = ((X - self.mean) / ranges).astype(np.float32)
+        length = float(np.sqrt(np.einsum("nd,nd->", rows, rows, dtype=np.float64) / len(X))) or 1.0
+        self.scale, self._rows = ranges * length, torch.from_numpy(rows).div_(length)
+        self._ids, self._rng = row_ids(X), rng
         self.distinct = int(self._ids.max()) + 1
 
     def batches(self, size: int) -> Iterator[Batch]:
@@ -82,6 +88,7 @@ def check_positive(value: float, name: str) -> None:
 class CodeEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):  # type: ignore[misc]
     n_components: int
     hidden_units: int
+    n_neighbors: int
     n_init: int | str
     max_iter: int
     batch_size: int
@@ -95,10 +102,15 @@ class CodeEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstim
         """Train every restart, and give each one's objective on `judged`. Lower is better."""
         raise NotImplementedError
 
+    def _dependence(self, signs: Tensor) -> Tensor:
+        """Of (N, units) soft bits in −1..1, weighted to stand beside the neighbours' agreement."""
+        raise NotImplementedError
+
     def _check_parameters(self) -> None:
         for name, least in (
             ("n_components", 1),
             ("hidden_units", 0),
+            ("n_neighbors", 0),
             ("max_iter", 1),
             ("batch_size", 2),
         ):
@@ -113,25 +125,35 @@ class CodeEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstim
         self._check_parameters()
         X = validate_data(self, X, dtype=[np.float64, np.float32], ensure_min_samples=2)
         seed = int(check_random_state(self.random_state).randint(2**31 - 1))
-        table = Table(X, np.random.default_rng(seed))
-        widths = [X.shape[1], *[self.hidden_units] * bool(self.hidden_units), self.n_components]
         with seeded_torch(seed, "code networks"), torch.enable_grad():
-            networks = CodeNetworks(widths, self._restarts(table), self.init_scale).float()
-            objectives = self._train(networks, table, next(table.batches(JUDGED_ROWS)))
-        best = int(objectives.nan_to_num(torch.inf).argmin())
-
-        self.coefs_ = [weight[best].detach().double().numpy() for weight in networks.weights]
-        self.intercepts_ = [bias[best, 0].detach().double().numpy() for bias in networks.biases]
-        self.coefs_[0] = self.coefs_[0] / table.scale
-        self.intercepts_[0] = self.intercepts_[0] - table.mean @ self.coefs_[0]
-        self.objective_, self.n_iter_ = float(objectives[best]), self.max_iter
+            if self.n_neighbors:
+                sizes = self.n_components, self.hidden_units, self.n_neighbors
+                fitted = neighbours.fit_to_neighbours(X, *sizes, self._dependence)
+            else:
+                fitted = self._fit_invertible(Table(X, np.random.default_rng(seed)))
+        self.coefs_, self.intercepts_, self.objective_ = fitted
+        self.n_iter_ = neighbours.STEPS if self.n_neighbors else self.max_iter
         self._n_features_out = self.n_components
 
-        codes = self._encode(X)
+        codes = self._encode(
+            X := X[sample_of(len(X), max(JUDGED_ROWS, MEASURED_NUMBERS // X.shape[1]))]
+        )
         self.binariness_ = measures.binariness(codes)
         self.invertibility_ = measures.invertibility(X, codes)
         self.total_correlation_ = measures.total_correlation(codes)
         return self
+
+    def _fit_invertible(self, table: Table) -> neighbours.Layers:
+        hidden = [self.hidden_units] * bool(self.hidden_units)
+        widths = [len(table.mean), *hidden, self.n_components]
+        networks = CodeNetworks(widths, self._restarts(table), self.init_scale).float()
+        objectives = self._train(networks, table, next(table.batches(JUDGED_ROWS)))
+        best = int(objectives.nan_to_num(torch.inf).argmin())
+        weights = [weight[best].detach().double().numpy() for weight in networks.weights]
+        biases = [bias[best, 0].detach().double().numpy() for bias in networks.biases]
+        weights[0] = weights[0] / table.scale[:, None]
+        biases[0] = biases[0] - table.mean @ weights[0]
+        return weights, biases, float(objectives[best])
 
     def transform(self, X: Any) -> NDArray[Any]:
         """The (N, n_components) code, with values in [0, 1]."""

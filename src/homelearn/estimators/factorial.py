@@ -7,6 +7,8 @@ import torch
 from torch import Tensor
 
 from homelearn.estimators.base import Batch, CodeEstimator, CodeNetworks, Table
+from homelearn.moments.energy import weighted_energy
+from homelearn.moments.inputs import standardise
 
 # The weight that pushes spare units to 0 or 1, where nothing else would.
 BINARY_WEIGHT = 0.1
@@ -26,6 +28,11 @@ class FactorialCode(CodeEstimator):
     Args:
         n_components: Bits in the code.
         hidden_units: Width of a tanh layer before the code units; 0 for none.
+        n_neighbors: With 1 or more, that many nearest rows by cosine learn to share a row's
+            bits, and the code need not be invertible. It then has a schedule of its own, and
+            takes only `hidden_units`, `orders` and `dependence_weight`.
+        orders: Of the moments that are driven to zero, with `n_neighbors`.
+        dependence_weight: Of each order's energy, against the neighbours' agreement.
         n_init: Restarts, which run side by side. The one with the best objective is kept.
             "auto" takes up to 128, and fewer for larger problems.
         max_iter: Steps of Adam.
@@ -49,6 +56,9 @@ class FactorialCode(CodeEstimator):
         n_components: int = 2,
         *,
         hidden_units: int = 0,
+        n_neighbors: int = 0,
+        orders: tuple[int, ...] = (2, 3),
+        dependence_weight: float = 0.3,
         n_init: int | str = "auto",
         max_iter: int = 800,
         batch_size: int = 128,
@@ -58,6 +68,9 @@ class FactorialCode(CodeEstimator):
     ) -> None:
         self.n_components = n_components
         self.hidden_units = hidden_units
+        self.n_neighbors = n_neighbors
+        self.orders = orders
+        self.dependence_weight = dependence_weight
         self.n_init = n_init
         self.max_iter = max_iter
         self.batch_size = batch_size
@@ -85,6 +98,13 @@ class FactorialCode(CodeEstimator):
                     for logits in networks(judged.rows)
                 ]
             )
+
+    def _dependence(self, signs: Tensor) -> Tensor:
+        bits = self.n_components
+        weights = {k: self.dependence_weight * bits / 4 for k in self.orders if k <= bits}
+        if not weights:
+            return signs.new_zeros(())
+        return weighted_energy(standardise(signs), weights, unbiased=True)[0]
 
     def _damping(self) -> float:
         return min(1.0, UNDAMPED_BITS / self.n_components)

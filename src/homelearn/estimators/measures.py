@@ -5,6 +5,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from homelearn.tasks.unit_rows import row_ids
+
 BINARY_TOLERANCE = 0.05
 
 
@@ -26,14 +28,6 @@ def total_correlation(codes: NDArray[Any]) -> float:
     """
     bits = codes > 0.5
     return max(0.0, sum(_entropy(bit[:, None]) for bit in bits.T) - _entropy(bits))
-
-
-def row_ids(rows: NDArray[Any]) -> NDArray[np.intp]:
-    """The same number for equal rows, and only for them."""
-    # Adding 0 turns −0.0 into 0.0, whose bytes differ.
-    plain = np.ascontiguousarray(rows if rows.dtype == bool else rows + 0.0)
-    as_bytes = plain.view(np.dtype((np.void, plain.itemsize * plain.shape[1])))[:, 0]
-    return np.unique(as_bytes, return_inverse=True)[1]
 
 
 def _entropy(rows: NDArray[Any]) -> float:

@@ -10,11 +10,13 @@ from torch import Tensor
 
 from homelearn.estimators.base import Batch, CodeEstimator, CodeNetworks, Table, check_positive
 from homelearn.models.predictors import UnitPredictors
+from homelearn.moments.inputs import standardise
 
 # No restart may win by outrunning its own predictors. So restarts are compared under perfect
 # predictors where the contexts can be counted, and otherwise after the predictors catch up.
 MOST_UNITS_JUDGED_EXACTLY = 6
 JUDGING_STEPS = 100
+PREDICTOR_RIDGE = 0.1
 
 
 class PredictabilityMinimization(CodeEstimator):
@@ -27,6 +29,11 @@ class PredictabilityMinimization(CodeEstimator):
     Args:
         n_components: Code units.
         hidden_units: Width of a tanh layer before the code units; 0 for none.
+        n_neighbors: With 1 or more, that many nearest rows by cosine learn to share a row's
+            bits, and the code need not be invertible. It then has a schedule of its own, and
+            takes only `hidden_units` and `dependence_weight`.
+        dependence_weight: Of the share of each bit that the other bits predict. The predictors
+            are then linear, and exact for each batch.
         predictor_hidden_units: Width of each predictor's tanh layer; 0 for none.
         objective: "error" is Eq. 2, and "variance" is Eq. 3.
         update: "batch" takes `batch_size` rows a step, and "online" one.
@@ -50,6 +57,8 @@ class PredictabilityMinimization(CodeEstimator):
         n_components: int = 2,
         *,
         hidden_units: int = 0,
+        n_neighbors: int = 0,
+        dependence_weight: float = 0.3,
         predictor_hidden_units: int = 0,
         objective: Literal["error", "variance"] = "error",
         update: Literal["batch", "online"] = "batch",
@@ -64,6 +73,8 @@ class PredictabilityMinimization(CodeEstimator):
     ) -> None:
         self.n_components = n_components
         self.hidden_units = hidden_units
+        self.n_neighbors = n_neighbors
+        self.dependence_weight = dependence_weight
         self.predictor_hidden_units = predictor_hidden_units
         self.objective = objective
         self.update = update
@@ -87,6 +98,14 @@ class PredictabilityMinimization(CodeEstimator):
         ):
             if getattr(self, name) not in choices:
                 raise ValueError(f"{name} must be one of {choices}, got {getattr(self, name)!r}.")
+
+    def _dependence(self, signs: Tensor) -> Tensor:
+        # A unit's least squared error, given all the others, is 1 over its diagonal entry in the
+        # inverse of the correlations.
+        z = standardise(signs)
+        correlations = z.T @ z / len(z) + PREDICTOR_RIDGE * torch.eye(z.shape[1])
+        errors: Tensor = 1 / torch.linalg.inv(correlations).diagonal()
+        return self.dependence_weight * (1 + PREDICTOR_RIDGE - errors.mean())
 
     def _train(self, networks: CodeNetworks, table: Table, judged: Batch) -> Tensor:
         copies, online = len(networks.weights[0]), self.update == "online"

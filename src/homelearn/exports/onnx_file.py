@@ -6,28 +6,24 @@ import warnings
 from pathlib import Path
 
 import torch
+from torch import nn
 
-from homelearn.core.files import replacing
+from homelearn.data.images.preprocessing import Preprocessing
 from homelearn.errors import HomelearnError
-from homelearn.models.encoder import Encoder
 
 
-def write_onnx(path: Path, encoder: Encoder) -> None:
-    channels, size = encoder.preprocessing.channels, encoder.preprocessing.size
+def write_onnx(path: Path, model: nn.Module, how: Preprocessing, outputs: list[str]) -> None:
     if not all(map(importlib.util.find_spec, ("onnx", "onnxscript"))):
         raise HomelearnError("ONNX export needs: pip install onnx onnxscript")
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
-    with (
-        replacing(path) as partial,
-        warnings.catch_warnings(action="ignore", category=FutureWarning),
-    ):
+    with warnings.catch_warnings(action="ignore", category=FutureWarning):
         torch.onnx.export(
-            encoder,
+            model,
             # A batch of 1 would be taken for a constant.
-            (torch.zeros(2, channels, size, size),),
-            partial,
+            (torch.zeros(2, how.channels, how.size, how.size),),
+            path,
             input_names=["images"],
-            output_names=["embeddings"],
+            output_names=outputs,
             dynamic_shapes=({0: torch.export.Dim("batch")},),
             external_data=False,
             verbose=False,

@@ -1,5 +1,6 @@
 """Fitting the adapter's closed-form part, and caching what its MLP then trains on."""
 
+from collections import deque
 from collections.abc import Callable
 from dataclasses import replace
 
@@ -12,7 +13,7 @@ from homelearn.core.files import write_whole
 from homelearn.core.messages import log
 from homelearn.core.seeds import seeded_torch
 from homelearn.data.cache import PixelCache
-from homelearn.fitting.cached_views import read_cached, view_features
+from homelearn.fitting.cached_views import Stopped, cached_pieces, read_cached, view_features
 from homelearn.fitting.joining import should_join, should_try
 from homelearn.models.adapter import AdapterSpec
 from homelearn.models.encoder import Encoder
@@ -24,6 +25,18 @@ from homelearn.training.hardware import Hardware
 PixelTraining = Callable[[], Encoder]
 
 USUAL_SHARE = 0.95
+
+
+def cache_share(run: Run, hardware: Hardware, deadline: float) -> bool:
+    """Pass this process's share of the images through the backbone. False if time ran out."""
+    if run.adapter_inputs_file.exists():
+        return True
+    pooled = run.encoder(str(hardware.device)).pooled
+    try:
+        deque(cached_pieces(run, "backbone", pooled, hardware, deadline), maxlen=0)
+    except Stopped:
+        return False
+    return True
 
 
 def prepare_adapter(run: Run, hardware: Hardware, deadline: float, train: PixelTraining) -> None:

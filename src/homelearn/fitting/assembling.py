@@ -43,7 +43,7 @@ def assemble(run: Run, hardware: Hardware) -> Assembly:
     encoder, cache = run.encoder(for_training=True), PixelCache(run.cache_folder)
     trainer = _trainer(run, encoder, spec.width, settings, hardware)
     # Scaling each image up would magnify the rounding of bfloat16.
-    rounds = trainer.mixed_precision and not spec.preprocessing.normalise_each
+    rounds = trainer.in_bfloat16 and not spec.preprocessing.normalise_each
     batches = ImageBatches(cache, settings.augment, manifest.views(), hardware.device, rounds)
     return Assembly(trainer, batches.views, encoder, lambda sample: sample.features(encoder, cache))
 

@@ -1,7 +1,7 @@
 """Each training image and some views of it, through an encoder once, in pieces that continue."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 
 from homelearn.augment.views import ViewSet
+from homelearn.core.devices import in_parts, send
 from homelearn.core.files import write_whole
 from homelearn.core.messages import track
 from homelearn.core.method import Step
@@ -46,12 +47,23 @@ def view_features(
     deadline: float,
 ) -> Tensor:
     """(views, N, D) in bfloat16. View 0 is the plain image. All are the same each time."""
+    return torch.cat(list(cached_pieces(run, name, features_of, hardware, deadline)), 1)
+
+
+def cached_pieces(
+    run: Run,
+    name: str,
+    features_of: Callable[[Tensor], Tensor],
+    hardware: Hardware,
+    deadline: float,
+) -> Iterator[Tensor]:
+    """This process's share of the pieces. One that is on disk is not computed again."""
     manifest, cache, device = run.manifest(), PixelCache(run.cache_folder), hardware.device
     settings, size = manifest.settings, manifest.encoder.preprocessing.size
     assert settings.adapter
     count, area = settings.adapter.cached_views, manifest.views()[0].area
     batches = ImageBatches(cache, settings.augment, manifest.views(), device)
-    mixed_precision = hardware.precision(manifest.precision) == "bfloat16"
+    at_once = max(1, _PIXELS_A_BATCH // size**2) if device.type == "cpu" else IMAGES_A_PIECE
 
     @torch.no_grad()
     def computed(number: int, rows: list[int]) -> Tensor:
@@ -60,24 +72,19 @@ def view_features(
         for view in range(count):
             own = ViewSet(range(view, view + 1), size, area, solarises=False)
             images = batches.augmented(stored, step, own) if view else cache.resized(rows, size)
-            with (
-                torch.autocast(device.type, torch.bfloat16, enabled=mixed_precision),
-                fast_token_layers(),
-            ):
-                parts = images.to(device).split(max(1, _PIXELS_A_BATCH // size**2))
-                views.append(torch.cat([features_of(part) for part in parts]))
+            with hardware.autocast(manifest.precision), fast_token_layers():
+                views.append(in_parts(features_of, send(images, device), at_once))
         return torch.stack(views).bfloat16().cpu()
 
-    pieces, has_advanced = [], False
-    starts = range(0, len(cache), IMAGES_A_PIECE)
+    has_advanced, ranks = False, hardware.ranks
+    numbers = range(ranks.rank, -(-len(cache) // IMAGES_A_PIECE), ranks.count)
     with reusing_memory(device):
-        for number, start in enumerate(track(starts, f"Views through the {name}", len(starts))):
+        for number in track(numbers, f"Views through the {name}", len(numbers)):
             file = run.views_folder / f"{name} {number}.safetensors"
             if (piece := read_cached(file)) is None:
                 if has_advanced and time.monotonic() >= deadline:
                     raise Stopped("out of time")
-                rows = list(range(start, min(len(cache), start + IMAGES_A_PIECE)))
+                rows = list(range(len(cache))[number * IMAGES_A_PIECE :][:IMAGES_A_PIECE])
                 piece, has_advanced = {"views": computed(number, rows)}, True
                 write_whole(file, safetensors.torch.save(piece))
-            pieces.append(piece["views"])
-    return torch.cat(pieces, 1)
+            yield piece["views"]

@@ -29,6 +29,18 @@ def check_same_settings(run: Run, choices: Choices) -> None:
         )
 
 
+def check_weights(run: Run, manifest: Manifest) -> None:
+    """Without its checkpoint, a run would begin again, and overwrite what it has learned."""
+    step, _ = run.saved_step(), run.weights(initial=True)
+    if manifest.finished:
+        return
+    if (run.checkpoint()["step"] if run.checkpoint_file.exists() else 0) < step:
+        raise HomelearnError(
+            f"{run.checkpoint_file} is missing, or older than the encoder of step {step}. "
+            "Restore it to continue, or choose another --out. The encoder works as it is."
+        )
+
+
 def check_same_images(run: Run, manifest: Manifest, source: Source) -> None:
     """Compares pixels, so data that was only moved or copied still counts as the same."""
     source = source.sampled(manifest.settings.loop.max_images)

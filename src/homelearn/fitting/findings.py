@@ -1,22 +1,21 @@
 """Gathering what a run's report shows."""
 
 import html
-import json
 import math
-from dataclasses import asdict, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
-from homelearn.core.files import write_whole
+from homelearn.core.ledger import write_aside
 from homelearn.core.method import Step
 from homelearn.core.results import Blocks, Result
-from homelearn.data.cache import PixelCache, has_cache
+from homelearn.data.cache import PixelCache, whole_cache
 from homelearn.data.images.preprocessing import Preprocessing
 from homelearn.errors import HomelearnError
-from homelearn.fitting.sample import Holdout, Sample
+from homelearn.fitting.sample import LOST_CACHE, Holdout, Sample
 from homelearn.models.backbones import ModuleBackbone
 from homelearn.models.encoder import Encoder, EncoderSpec
 from homelearn.reports.page import render_page
@@ -25,9 +24,14 @@ from homelearn.reports.verdict import judge
 from homelearn.runs.folder import Run
 from homelearn.runs.manifest import Manifest
 from homelearn.tasks.audit import auditing
-from homelearn.tasks.health import collapse, retrieval_accuracy
-from homelearn.tasks.neighbours import map_points, neighbourhoods
-from homelearn.tasks.scores import score
+from homelearn.tasks.clusters import cluster_members, find_clusters
+from homelearn.tasks.copies import find_copies, members
+from homelearn.tasks.flaws import oddness
+from homelearn.tasks.health import collapse, is_noise, retrieval_accuracy
+from homelearn.tasks.index import neighbour_graph
+from homelearn.tasks.neighbours import map_points
+from homelearn.tasks.scores import hold_out
+from homelearn.tasks.unit_rows import UnitRows
 from homelearn.training.batches import ImageBatches
 
 VIEWED_IMAGES, VIEWS_AN_IMAGE = 6, 5
@@ -35,6 +39,7 @@ VIEWED_IMAGES, VIEWS_AN_IMAGE = 6, 5
 AUDITED_ROWS, AUDITED_FEATURES = 500, 48
 THUMBNAIL_SIZE = 96
 SOUGHT_VIEWS = 128
+SHOWN, NEIGHBOURS, MOST_CLUSTERS_SHOWN, MOST_MAPPED = 6, 5, 20, 1000
 
 
 class Report(Result):
@@ -62,13 +67,13 @@ def write_report(run: Run, device: str = "auto", final: bool = False) -> Report:
     """A finished run keeps its findings, as its decoded images are dropped."""
     manifest = run.manifest()
     if manifest.finished:
-        findings = json.loads(run.findings_file.read_bytes())
-    elif not has_cache(run.cache_folder) or PixelCache(run.cache_folder).digest != manifest.digest:
-        raise HomelearnError(f"{run.path} has lost its decoded images. Continue the run first.")
+        findings = run.findings()
+    elif not (cache := whole_cache(run.cache_folder)) or cache.digest != manifest.digest:
+        raise HomelearnError(LOST_CACHE.format(run))
     else:
         findings = _find(run, manifest, device)
         if final:
-            write_whole(run.findings_file, json.dumps(findings))
+            run.write_findings(findings)
     facts = {
         "name": run.path.resolve().name,
         "data": manifest.data,
@@ -80,15 +85,16 @@ def write_report(run: Run, device: str = "auto", final: bool = False) -> Report:
     }
     verdict = judge(findings, rows := run.metrics(), manifest.steps, bool(manifest.published))
     page = render_page(facts, findings, verdict, rows)
-    write_whole(run.report_file, page.encode(errors="backslashreplace"))
-    return Report(path=str(run.report_file), verdict=verdict.headline, reasons=verdict.reasons)
+    file = write_aside(run.report_file, page.encode(errors="backslashreplace"), owns_unlisted=True)
+    return Report(path=str(file), verdict=verdict.headline, reasons=verdict.reasons)
 
 
 def _find(run: Run, manifest: Manifest, device: str) -> dict[str, Any]:
     cache, sample = PixelCache(run.cache_folder), Sample.read(run)
     trained = sample.features(encoder := run.encoder(device), cache)
     trained = trained.nan_to_num(0, 0, 0)
-    held, baseline = sample.holdout(), run.encoder(device, initial=True)
+    copies = find_copies(trained, cache.fingerprints(sample.rows))
+    held, baseline = sample.holdout(copies), run.encoder(device, initial=True)
     is_unchanged = manifest.settings.encoder.adapt == "none"
     before = (
         trained
@@ -101,8 +107,17 @@ def _find(run: Run, manifest: Manifest, device: str) -> dict[str, Any]:
         retrieval = [_retrieval(sample, cache, manifest, *pair) for pair in pairs]
     size = min(THUMBNAIL_SIZE, manifest.layout.size)
     thumbnails = Thumbnails(cache.resized(sample.rows[:100], size), manifest.layout.as_bytes)
-    near = neighbourhoods(trained)
-    shown = {i for row in (*near.neighbours, *near.duplicates, near.outliers) for i in row}
+    units, duplicates = UnitRows(trained), members(copies)
+    graph, (clusters, typicality) = neighbour_graph(units, NEIGHBOURS), find_clusters(units, None)
+    kinds = cluster_members(clusters, typicality)[:MOST_CLUSTERS_SHOWN]
+    near: dict[str, Any] = {
+        "neighbours": [[place, *own] for place, own in enumerate(graph[1][:SHOWN].tolist())],
+        "duplicates": [group[:2] for group in duplicates[:SHOWN]],
+        "clusters": [{"size": len(own), "typical": own[:SHOWN]} for own in kinds],
+        "outliers": oddness(units, graph).argsort(descending=True)[:SHOWN].tolist(),
+    }
+    galleries = [*near["neighbours"], *near["duplicates"], near["outliers"]]
+    shown = {place for row in (*galleries, *(own[:SHOWN] for own in kinds)) for place in row}
     audit = None
     if len(trained) >= auditing.FEWEST_ROWS and trained.shape[1] >= 2:
         rows = auditing.Sample(trained[:AUDITED_ROWS].numpy(), manifest.images)
@@ -125,11 +140,17 @@ def _find(run: Run, manifest: Manifest, device: str) -> dict[str, Any]:
             }
             for place in shown
         },
-        **asdict(near),
+        **near,
+        "duplicate_count": len(duplicates),
+        "is_noise": is_noise(cache.resized(sample.rows[:200], min(64, manifest.layout.size))),
         "map": [
-            [x, y, name, label]
-            for (x, y), name, label in zip(
-                map_points(trained), sample.names, sample.labels, strict=False
+            [x, y, name, label, cluster]
+            for (x, y), name, label, cluster in zip(
+                map_points(units[:MOST_MAPPED]),
+                sample.names,
+                sample.labels,
+                clusters.tolist(),
+                strict=False,
             )
         ],
         "audit": audit,
@@ -146,12 +167,19 @@ def _scores(
 ) -> dict[str, Any]:
     pixels = sample.features(raw_pixels(manifest, most_side=16), cache)
     columns = {"Trained": trained, manifest.baseline_title: before, "Raw pixels": pixels}
+    outcomes = {
+        name: hold_out(rows[held.members], held.labels, held.rounds, shots=(5,))
+        for name, rows in columns.items()
+    }
+    scores = {name: own.scores(held.groups) for name, own in outcomes.items()}
     return {
-        "held_out": int(held.is_test.sum()),
-        "columns": {
-            name: score(rows[held.members], held.labels, held.is_test, shots=(5,)).by_title()
-            for name, rows in columns.items()
+        "held_out": len(outcomes["Trained"].places),
+        "columns": {name: own.by_title() for name, own in scores.items()},
+        "intervals": {
+            name: dict(zip(own.by_title(), own.intervals.values(), strict=True))
+            for name, own in scores.items()
         },
+        "by_class": outcomes["Trained"].by_class(held.classes, held.groups),
     }
 
 

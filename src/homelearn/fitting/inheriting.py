@@ -21,8 +21,16 @@ def inherited_start(parent: Run, choices: Choices, seen: Survey, hardware: Hardw
     manifest, options = parent.manifest(), _options(parent, choices, seen)
 
     def on_new_images(spec: EncoderSpec, size: int = options.image_size) -> EncoderSpec:
-        each = options.normalise_each
-        scaling = replace(spec.preprocessing, size=size, ranges=seen.ranges, normalise_each=each)
+        scaling = replace(
+            spec.preprocessing,
+            size=size,
+            # The weights have learned the parent's scale, however dim the new images are.
+            ranges=seen.ranges | spec.preprocessing.ranges,
+            normalise_each=options.normalise_each,
+            alpha=seen.alpha,
+            axes=choices.data.axes,
+            tile=choices.data.tile,
+        )
         return replace(spec, preprocessing=scaling)
 
     network = parent.encoder().backbone

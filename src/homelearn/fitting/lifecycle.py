@@ -1,21 +1,23 @@
 """Starting a run, continuing it, or finding it finished."""
 
 import math
+import shutil
 import signal
 import textwrap
 from contextlib import ExitStack
 from dataclasses import replace
 
 from homelearn.config.option import as_text, seconds
+from homelearn.core.devices import is_out_of_memory
 from homelearn.core.messages import log
 from homelearn.data.cache import PixelCache
 from homelearn.data.sources.opening import open_source
 from homelearn.data.sources.source import Source
 from homelearn.errors import HomelearnError, explained
-from homelearn.fitting.adapting import prepare_adapter
+from homelearn.fitting.adapting import cache_share, prepare_adapter
 from homelearn.fitting.assembling import assemble, assemble_adapter
 from homelearn.fitting.cached_views import Stopped
-from homelearn.fitting.continuing import check_same_images, check_same_settings
+from homelearn.fitting.continuing import check_same_images, check_same_settings, check_weights
 from homelearn.fitting.findings import write_report
 from homelearn.fitting.monitor import Monitor
 from homelearn.fitting.planning import start_run
@@ -38,11 +40,13 @@ def fit_run(run: Run, data: object, choices: Choices, hardware: Hardware, deadli
     with ExitStack() as stack:
 
         def prepare() -> bool:
-            sources.append(open_source(data))
+            sources.append(open_source(data, choices.data.tile, choices.data.axes))
             stack.enter_context(run.claimed())
             return _prepare(run, sources[0], choices, hardware).finished
 
         def adapt() -> Ending:
+            if ranks.count > 1 and not all(ranks.from_all(cache_share(run, hardware, deadline))):
+                return "out of time"
             return ranks.from_first(lambda: _adapt(run, sources[0], hardware, runtime, deadline))
 
         if ranks.from_first(prepare):
@@ -56,21 +60,25 @@ def fit_run(run: Run, data: object, choices: Choices, hardware: Hardware, deadli
         if ending == "finished" and settings.adapter and settings.encoder.adapt != "adapter":
             ending = adapt()
         ranks.from_first(lambda: _conclude(run, ending, runtime))
-    _pass_on_signal(ending)
-
-
-def _pass_on_signal(ending: Ending) -> None:
-    # The run is safe now, so the signal may do whatever it would have done.
     if ending in ("interrupted", "terminated"):
-        signal.raise_signal(signal.SIGINT if ending == "interrupted" else signal.SIGTERM)
+        _pass_on(signal.SIGINT if ending == "interrupted" else signal.SIGTERM)
+
+
+def _pass_on(number: signal.Signals) -> None:
+    """The run is safe now. A script that ignores the signal must still not take it for finished."""
+    if signal.getsignal(number) == signal.SIG_IGN:
+        raise KeyboardInterrupt if number == signal.SIGINT else SystemExit(128 + number)
+    signal.raise_signal(number)
 
 
 def _prepare(run: Run, source: Source, choices: Choices, hardware: Hardware) -> Manifest:
+    run.drop_partial_files()
     if not run.has_progress:
         manifest = start_run(run, source, choices, hardware)
     else:
         manifest = run.manifest()
         check_same_settings(run, choices)
+        check_weights(run, manifest)
         check_same_images(run, manifest, source)
         if manifest.finished:
             log.info(f"{run} is already finished.")
@@ -101,7 +109,13 @@ def _adapt(
 
     def train_pixel_encoder() -> Encoder:
         inner = Run(run.views_folder / "pixel-encoder")
-        _prepare(inner, source, pixel_encoder_choices(settings, run.manifest().given), alone)
+        choices = pixel_encoder_choices(settings, run.manifest().given)
+        try:
+            _prepare(inner, source, choices, alone)
+        except (HomelearnError, FileNotFoundError):
+            # It is part of a cache.
+            shutil.rmtree(inner.path, ignore_errors=True)
+            _prepare(inner, source, choices, alone)
         own = replace(runtime, tensorboard=False, compile=False)
         if (ending := _take_steps(inner, alone, own, deadline)) != "finished":
             raise Stopped(ending)
@@ -144,7 +158,17 @@ def _take_steps(run: Run, hardware: Hardware, runtime: RuntimeOptions, deadline:
             monitor = Monitor(run, assembly, checkpoint["metrics"] if checkpoint else [])
             stack.enter_context(monitor.opened(runtime.tensorboard))
         every = seconds(runtime.checkpoint_every)
-        return run_steps(trainer, assembly.views, monitor, deadline, every)
+        try:
+            return run_steps(trainer, assembly.views, monitor, deadline, every)
+        except RuntimeError as error:
+            if not is_out_of_memory(error):
+                raise
+            batch_size = trainer.step.batch_size
+            raise HomelearnError(
+                f"{hardware.device} ran out of memory with a batch of {batch_size}. Free it and "
+                f"continue, or start a run with --batch-size {max(2, batch_size // 2)} or a lower "
+                "--image-size."
+            ) from error
 
 
 def _conclude(run: Run, ending: Ending, runtime: RuntimeOptions) -> None:

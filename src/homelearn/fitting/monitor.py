@@ -10,12 +10,14 @@ from typing import Any
 from homelearn.core.files import write_whole
 from homelearn.core.messages import console, log, progress_bar
 from homelearn.core.method import Output, Step
+from homelearn.data.cache import PixelCache
 from homelearn.errors import CollapseWarning, HomelearnError
 from homelearn.fitting.assembling import Assembly
 from homelearn.fitting.sample import Sample
 from homelearn.runs.folder import Run
+from homelearn.tasks.copies import find_copies
 from homelearn.tasks.health import agreement, collapse, effective_rank, projector_collapse
-from homelearn.tasks.knn import accuracy, knn_votes
+from homelearn.tasks.knn import hits, knn_votes
 from homelearn.training.loop import next_row
 from homelearn.training.optimiser import rate_at
 
@@ -37,7 +39,10 @@ class Monitor:
             bool(run.settings.method.head),
         )
         self._sample = Sample.read(run)
-        self._holdout = self._sample.holdout()
+        self._holdout = None
+        if any(self._sample.labels):
+            fingerprints = PixelCache(run.cache_folder).fingerprints(self._sample.rows)
+            self._holdout = self._sample.holdout(find_copies(None, fingerprints))
 
         total = trainer.step.total
         # The kNN checks may cost a few percent of the run at most.
@@ -92,11 +97,9 @@ class Monitor:
         if (held := self._holdout) and row["step"] in self._knn_steps:
             with self._trainer.uncompiled():
                 known = self._assembly.features_of(self._sample)[held.members]
-            classes = int(held.labels.max()) + 1
-            votes = knn_votes(
-                known[~held.is_test], held.labels[~held.is_test], known[held.is_test], classes
-            )
-            row["knn_top1"] = accuracy(votes, held.labels[held.is_test])
+            is_test, classes = held.rounds[0], len(held.classes)
+            votes = knn_votes(known[~is_test], held.labels[~is_test], known[is_test], classes)
+            row["knn_top1"] = 100 * float(hits(votes, held.labels[is_test]).mean())
         if step.index >= min(GRACE_STEPS[1], max(GRACE_STEPS[0], step.total // 4)):
             if how := collapse(features):
                 row["collapse"] = f"The encoder {how}"

@@ -3,16 +3,20 @@
 import math
 import shutil
 
+import numpy as np
+
 from homelearn.core.files import write_whole
+from homelearn.core.messages import log
 from homelearn.core.seeds import generator, seeded_torch
 from homelearn.core.text import printable
 from homelearn.data.cache import Layout, PixelCache, cached_pixels
+from homelearn.data.inspection import summary
 from homelearn.data.sources.source import Source
 from homelearn.data.survey import survey
 from homelearn.errors import HomelearnError
-from homelearn.fitting.assembling import new_method
 from homelearn.fitting.inheriting import inherited_start
-from homelearn.fitting.starts import new_start
+from homelearn.fitting.memory import largest_batch
+from homelearn.fitting.starts import Start, new_start
 from homelearn.models.encoder import Encoder
 from homelearn.models.whitening import fit_first_layer
 from homelearn.runs.folder import Run
@@ -31,7 +35,7 @@ WHITENING_IMAGES = 1024
 def start_run(run: Run, source: Source, choices: Choices, hardware: Hardware) -> Manifest:
     """Settle the run, decode its images, and write its folder up to step 0."""
     stamp, indices = source.stamp(), source.indices("train")
-    seen = survey(source, indices)
+    seen = survey(source, indices, choices.data.axes)
     if init := choices.given.get("init"):
         start = inherited_start(Run(init, run.network), choices, seen, hardware)
     else:
@@ -39,14 +43,11 @@ def start_run(run: Run, source: Source, choices: Choices, hardware: Hardware) ->
     spec, encoder = start.spec, Encoder(start.spec, start.network)
     published, published_weights = start.published or (None, None)
 
-    def settings_for(images: int) -> Settings:
-        settings = fit_schedule(choices, start.settings, images, spec.flops, hardware)
-        on_features = settings.encoder.adapt == "adapter"
-        return fit_adapter_training(choices, settings, images) if on_features else settings
+    # Unfit options are refused now, before the long wait for decoding.
+    planned = _settings_for(max(2, len(indices)), choices, start, hardware, 0)
+    most = largest_batch(planned, encoder, hardware, may_shrink="batch_size" not in choices)
 
-    # A method refuses unfit options now, before the long wait for decoding.
-    planned = settings_for(max(2, len(indices)))
-    new_method(encoder, planned.trained_width(spec.width), planned)
+    log.info(summary(source))
 
     # The report's baseline takes its images from the cache too, and must not get blurred ones.
     size = math.ceil(STORED_MARGIN * spec.preprocessing.size)
@@ -60,7 +61,7 @@ def start_run(run: Run, source: Source, choices: Choices, hardware: Hardware) ->
     if spec.whitened and not init:
         _whiten(encoder, cache, planned.loop.seed)
     manifest = Manifest(
-        settings=settings_for(len(cache)),
+        settings=_settings_for(len(cache), choices, start, hardware, most),
         given=choices.given,
         encoder=spec,
         adapted=start.adapted,
@@ -74,10 +75,24 @@ def start_run(run: Run, source: Source, choices: Choices, hardware: Hardware) ->
         skipped={printable(source.names[index]): reason for index, reason in cache.skipped},
     )
     run.write_manifest(manifest)
+    inherited = Run(init).seen() if init else np.empty(0, np.int64)
+    if inherited is None:
+        run.seen_file.unlink(missing_ok=True)
+    else:
+        run.write_seen(np.union1d(inherited, cache.digests()))
     write_whole(run.config_file, config_text(manifest.given, manifest.settings))
     run.write_weights(published_weights or encoder.weights(), step=0, initial=True)
     run.write_weights({**encoder.weights(), **start.adapter_weights}, step=0)
     return manifest
+
+
+def _settings_for(
+    images: int, choices: Choices, start: Start, hardware: Hardware, most: int
+) -> Settings:
+    """`most` is the largest batch that fits in memory, or 0 while that is unknown."""
+    settings = fit_schedule(choices, start.settings, images, start.spec.flops, hardware, most)
+    on_features = settings.encoder.adapt == "adapter"
+    return fit_adapter_training(choices, settings, images) if on_features else settings
 
 
 def _whiten(encoder: Encoder, cache: PixelCache, seed: int) -> None:

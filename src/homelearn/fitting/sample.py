@@ -13,24 +13,30 @@ from homelearn.core.seeds import generator
 from homelearn.core.text import printable
 from homelearn.data.cache import PixelCache
 from homelearn.data.sources.source import Source
+from homelearn.errors import HomelearnError
 from homelearn.models.encoder import Encoder
 from homelearn.runs.folder import Run
 from homelearn.runs.manifest import Manifest
-from homelearn.tasks.folds import assign_folds
+from homelearn.tasks.copies import merged_groups
+from homelearn.tasks.folds import held_out_rounds
 from homelearn.tasks.scores import number_classes
+from homelearn.tasks.unit_rows import Places
 
 MOST_IMAGES = 2000
 FEWEST_IMAGES = 200
 MOST_FLOPS = 1e12
+LOST_CACHE = "{} has lost some of its .pixel-cache. Continue the run, which rebuilds it."
 
 
 @dataclass(frozen=True)
 class Holdout:
-    """The labelled images of a sample, a fifth of them held out."""
+    """The labelled images of a sample, and the parts of them that are held out in turn."""
 
     members: Tensor
+    classes: list[str]
     labels: Tensor
-    is_test: Tensor
+    groups: Places
+    rounds: list[Tensor]
 
 
 @dataclass(frozen=True)
@@ -61,19 +67,25 @@ class Sample:
 
     @classmethod
     def read(cls, run: Run) -> Self:
-        return cls(**json.loads((run.cache_folder / "sample.json").read_bytes()))
+        try:
+            return cls(**json.loads((run.cache_folder / "sample.json").read_bytes()))
+        except (FileNotFoundError, ValueError) as error:
+            raise HomelearnError(LOST_CACHE.format(run)) from error
 
     def write(self, run: Run) -> None:
         write_whole(run.cache_folder / "sample.json", json.dumps(asdict(self)))
 
-    def holdout(self) -> Holdout | None:
+    def holdout(self, copies: Places) -> Holdout | None:
         members = [place for place, label in enumerate(self.labels) if label is not None]
         classes, labels = number_classes(self.labels[place] for place in members)
         if len(classes) < 2:
             return None
-        folds = assign_folds(labels.numpy(), [self.groups[place] for place in members])
-        is_test = torch.from_numpy(folds == 0)
-        return Holdout(torch.tensor(members), labels, is_test) if is_test.any() else None
+        groups = merged_groups(copies, self.groups)[members]
+        rounds = held_out_rounds(labels, groups)
+        is_testable = any(torch.isin(labels[own], labels[~own]).any() for own in rounds)
+        return (
+            Holdout(torch.tensor(members), classes, labels, groups, rounds) if is_testable else None
+        )
 
     def features(self, encoder: Encoder, cache: PixelCache) -> Tensor:
         step, size = encoder.batch_size, encoder.preprocessing.size

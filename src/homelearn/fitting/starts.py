@@ -10,13 +10,19 @@ from homelearn.core.messages import log
 from homelearn.core.seeds import seeded_torch
 from homelearn.data.images.preprocessing import Preprocessing
 from homelearn.data.survey import Survey
-from homelearn.models.backbones import block_count, choose_backbone, patch_size
+from homelearn.models.backbones import (
+    SMALL_IMAGE,
+    TimmBackbone,
+    block_count,
+    choose_backbone,
+    patch_size,
+)
 from homelearn.models.encoder import Encoder, EncoderSpec
 from homelearn.models.hub import HubUnreachable, default_weights
 from homelearn.models.options import EncoderOptions
 from homelearn.settings.choices import Choices
 from homelearn.settings.defaults import fit_encoder, fit_settings
-from homelearn.settings.pretrained import MOST_BANDS, fit_adapter, fit_size, wants_pretrained
+from homelearn.settings.pretrained import MOST_BANDS, PATCHES, fit_adapter, wants_pretrained
 from homelearn.settings.sections import Settings
 from homelearn.training.hardware import Hardware
 
@@ -40,14 +46,18 @@ def new_start(
         log.warning(choice := f"{obstacle} The encoder learns from scratch instead.")
     is_pretrained = not choice if is_pretrained is None else is_pretrained
     options = fit_encoder(choices, seen, hardware.device.type, is_pretrained)
+    patch = _patch_size(options)
+
+    def in_whole_patches(size: int) -> EncoderOptions:
+        """A transformer would never see what is left over after its last whole patch."""
+        return replace(options, image_size=-(-size // (patch or 1)) * (patch or 1))
+
+    options = own = in_whole_patches(options.image_size)
     if not is_pretrained:
         return replace(_built(network, choices, seen, options), choice=choice)
-    own = options
-    with seeded_torch(0, "unused weights"):
-        patch = options.adapt != "none" and patch_size(choose_backbone(options).build())
-    if patch:
-        own = replace(options, image_size=fit_size(choices, seen, hardware.device.type, patch))
-    start = _built(None, choices, seen, own if "image_size" in choices else options)
+    if patch and options.adapt != "none" and "image_size" not in choices:
+        own = in_whole_patches(patch * PATCHES[hardware.device.type][seen.are_photographs])
+    start = _built(None, choices, seen, options)
     published = start.spec, start.network.state_dict()
     if options.adapt != "none":
         start = _built(None, choices, seen, own, in_band_groups=True)
@@ -76,6 +86,16 @@ def completed(spec: EncoderSpec, network: nn.Module, options: EncoderOptions) ->
     )
 
 
+def _patch_size(options: EncoderOptions) -> int:
+    """Of a plain transformer that keeps its own patches, or else 0."""
+    backbone = choose_backbone(options)
+    has_own = options.pretrained or options.image_size > SMALL_IMAGE
+    if not (has_own and isinstance(backbone, TimmBackbone)):
+        return 0
+    with seeded_torch(0, "unused weights"):
+        return patch_size(backbone.build())
+
+
 def _obstacle(seen: Survey) -> str:
     """Why the default backbone cannot be used, if it cannot."""
     if seen.channels > MOST_BANDS:
@@ -99,7 +119,7 @@ def _built(
     channels, mean, std = seen.channels, seen.mean, seen.std
     if (published := backbone.statistics()) and channels in (1, 3):
         own = mean * (3 // channels), std * (3 // channels)
-        channels, (mean, std) = 3, published if seen.is_8_bit else own
+        channels, (mean, std) = 3, published if seen.spans_black_to_white else own
     backbone = backbone.fitted(
         3 if in_band_groups else channels, options, settings.augment.crop_size
     )
@@ -109,5 +129,7 @@ def _built(
         with seeded_torch(settings.loop.seed, "encoder weights"):
             network = backbone.build(published=options.pretrained)
     size, each = options.image_size, options.normalise_each
-    spec = EncoderSpec(Preprocessing(size, channels, seen.ranges, mean, std, each), backbone)
+    reading = seen.alpha, choices.data.axes, choices.data.tile
+    preprocessing = Preprocessing(size, channels, seen.ranges, mean, std, each, *reading)
+    spec = EncoderSpec(preprocessing, backbone)
     return Start(settings, completed(spec, network, options), network)

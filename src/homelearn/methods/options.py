@@ -3,6 +3,8 @@
 from functools import partial
 from typing import Annotated, Any, Literal
 
+from msgspec import Meta
+
 from homelearn.config.option import Amount, Help, Positive, Section, Several, Share, Whole
 
 _varies = partial(Help, fitted_to="the method")
@@ -17,7 +19,7 @@ FinalMomentum = Annotated[Share, _varies("of the teacher's EMA, at the end")]
 class MethodOptions(Section):
     """The method (each takes only some; docs/methods.md has its defaults)"""
 
-    views: Annotated[Several, _varies("augmented views of each image")] = 2
+    views: Annotated[int, Meta(ge=2, le=256), _varies("augmented views of each image")] = 2
     head: Head = (256, 128)
 
 
@@ -93,7 +95,9 @@ class PrototypeOptions(MethodOptions):
     temperature: Temperature = 0.1
     prototypes: Annotated[Several, Help("SwAV, DINO: how many")] = 512
     frozen_prototype_epochs: Annotated[Whole, Help("SwAV, DINO: epochs before they learn")] = 0
-    small_views: Annotated[Whole, Help("SwAV, DINO: extra crops at half the size")] = 2
+    small_views: Annotated[
+        int, Meta(ge=0, le=256), Help("SwAV, DINO: extra crops at half the size")
+    ] = 2
 
 
 class DINOOptions(PrototypeOptions, EMAOptions):

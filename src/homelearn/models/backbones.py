@@ -2,16 +2,15 @@
 
 import copy
 import difflib
+import importlib
 import inspect
 import math
 from typing import Any, ClassVar, Literal, Self
 
-import timm
 import torch
 import torch.nn.functional as F
 from msgspec import Struct
 from msgspec.structs import replace
-from timm.models import Eva, ResNet, VisionTransformer
 from torch import Tensor, nn
 
 from homelearn.errors import HomelearnError, explained
@@ -50,7 +49,8 @@ class Backbone(Struct, frozen=True, kw_only=True, tag_field="kind"):
 
     def features(self, network: nn.Module, images: Tensor) -> Tensor:
         features: Tensor = network(images)
-        return features
+        is_pooled = isinstance(features, Tensor) and features.shape[2:] == (1, 1)
+        return features.flatten(1) if is_pooled else features
 
 
 class ModuleBackbone(Backbone, frozen=True, kw_only=True, tag="module"):
@@ -145,7 +145,11 @@ class TimmBackbone(Backbone, frozen=True, kw_only=True, tag="timm"):
             arguments.pop("num_classes", None)
         accepted = inspect.signature(type(model).__init__).parameters
         small = size <= SMALL_IMAGE and not self.weights
-        if small and isinstance(model, ResNet) and isinstance(model.conv1, nn.Conv2d):
+        if (
+            small
+            and isinstance(model, _timm().models.ResNet)
+            and isinstance(model.conv1, nn.Conv2d)
+        ):
             return replace(self, name=name, arguments=arguments, stem="3x3")
         enlarge = 1
         if small and fixed and {"patch_size", "depth"} <= set(accepted):
@@ -235,7 +239,7 @@ def choose_backbone(options: EncoderOptions) -> AnyBackbone:
 
 def patch_size(network: Any) -> int:
     """Of a plain transformer, which takes any whole number of patches, or else 0."""
-    is_plain = isinstance(network, VisionTransformer | Eva)
+    is_plain = isinstance(network, _timm().models.VisionTransformer | _timm().models.Eva)
     return int(network.patch_embed.patch_size[0]) if is_plain else 0
 
 
@@ -246,7 +250,7 @@ def block_count(network: nn.Module) -> int:
 
 def freeze_early_blocks(network: Any) -> None:
     """All but the last quarter of its layers, as timm groups them."""
-    groups = timm.models.group_parameters(network, network.group_matcher(), return_values=True)
+    groups = _timm().models.group_parameters(network, network.group_matcher(), return_values=True)
     for layer in sorted(groups)[: len(groups) * 3 // 4]:
         for parameter in groups[layer]:
             parameter.requires_grad_(False)
@@ -257,18 +261,24 @@ def has_class_token(network: Any) -> bool:
     return "return_prefix_tokens" in accepted and getattr(network, "num_prefix_tokens", 0) > 0
 
 
+def _timm() -> Any:
+    """It takes seconds to import, and commands on ready embeddings need none of it."""
+    return importlib.import_module("timm")
+
+
 def _published_config(name: str) -> dict[str, Any]:
     config: dict[str, Any] = _resolved(name)["pretrained_cfg"]
     return config
 
 
 def _resolved(name: str) -> dict[str, Any]:
-    if ":" not in name and not timm.is_model(name):
-        close = difflib.get_close_matches(name, [SmallBackbone.name, *timm.list_models()])
+    if ":" not in name and not _timm().is_model(name):
+        close = difflib.get_close_matches(name, [SmallBackbone.name, *_timm().list_models()])
         hint = f" Did you mean {' or '.join(close)}?" if close else ""
         raise HomelearnError(f"There is no encoder {name!r}: use 'small' or a timm name.{hint}")
     with explained(f"timm cannot find {name}", Exception):
-        return timm.models.resolve_model_input_args(name)
+        resolved: dict[str, Any] = _timm().models.resolve_model_input_args(name)
+    return resolved
 
 
 def _create(name: str, arguments: dict[str, Any], pretrained: bool = False) -> nn.Module:
@@ -276,4 +286,6 @@ def _create(name: str, arguments: dict[str, Any], pretrained: bool = False) -> n
     # Any architecture's own checks, or the hub's client, may be what refuses.
     with explained(f"timm cannot {doing} {name}", Exception):
         # timm's builders consume their arguments.
-        return timm.create_model(name, pretrained, num_classes=0, **copy.deepcopy(arguments))
+        arguments = copy.deepcopy(arguments)
+        model: nn.Module = _timm().create_model(name, pretrained, num_classes=0, **arguments)
+    return model

@@ -1,10 +1,12 @@
 """The encoder: preprocessing, then a backbone, then an adapter, built from one description."""
 
 import copy
+import hashlib
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Self
+from itertools import islice
+from typing import Any, Self
 
 import numpy as np
 import torch
@@ -12,7 +14,7 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 from torch.utils.flop_counter import FlopCounterMode
 
-from homelearn.data.images.decode import decode
+from homelearn.core.devices import in_parts, send
 from homelearn.data.images.preprocessing import Preprocessing
 from homelearn.data.reading import Skipped, read_batches
 from homelearn.data.sources.opening import open_source
@@ -66,9 +68,7 @@ class Encoder(nn.Module):
         if spec.pixel_encoder:
             sizes = spec.pixel_encoder.preprocessing.size, spec.preprocessing.size
             self.register_buffer("resizing", torch.zeros(sizes))
-        for weight in self.backbone.parameters():
-            if weight.ndim == 4:
-                weight.data = weight.data.contiguous(memory_format=spec.backbone.memory_format)
+        self._lay_out_weights()
         fixed = nn.ModuleList()
         if for_training:
             speed_up_small_maps(self.backbone)
@@ -77,6 +77,18 @@ class Encoder(nn.Module):
             fixed.extend(first_layers(self.backbone) if spec.whitened else ()).requires_grad_(False)
             fixed.extend(self.backbone.modules() if spec.frozen_statistics else ())
         self._frozen_norms = [each for each in fixed if getattr(each, "track_running_stats", False)]
+
+    def _apply(self, *arguments: Any, **options: Any) -> Self:
+        """Every move to another device comes through here."""
+        super()._apply(*arguments, **options)  # type: ignore[no-untyped-call]
+        self._lay_out_weights()
+        return self
+
+    def _lay_out_weights(self) -> None:
+        for weight in self.backbone.parameters():
+            if weight.ndim == 4:
+                layout = memory_format(self.spec.backbone, weight.device)
+                weight.data = weight.data.contiguous(memory_format=layout)
 
     def train(self, mode: bool = True) -> Self:
         super().train(mode)
@@ -106,7 +118,7 @@ class Encoder(nn.Module):
 
     def _inputs(self, images: Tensor) -> Tensor:
         inputs = self.preprocessing.normalise(images)
-        return inputs.contiguous(memory_format=self.spec.backbone.memory_format)
+        return inputs.contiguous(memory_format=memory_format(self.spec.backbone, images.device))
 
     def weights(self) -> dict[str, Tensor]:
         """As a run stores them: the backbone's have its own names, so that they load into it."""
@@ -118,7 +130,8 @@ class Encoder(nn.Module):
 
     @property
     def batch_size(self) -> int:
-        return max(8, _PIXELS_A_BATCH // self.preprocessing.size**2)
+        is_accelerated = any(not weight.is_cpu for weight in islice(self.parameters(), 1))
+        return max(8, _PIXELS_A_BATCH * (8 if is_accelerated else 1) // self.preprocessing.size**2)
 
     def embed(self, images: object) -> NDArray[np.float32]:
         """(N, D) float32 for paths, PIL images, arrays, tensors, a Dataset or a folder.
@@ -128,13 +141,8 @@ class Encoder(nn.Module):
         if isinstance(images, list | tuple) and not images:
             return np.empty((0, self.spec.width), np.float32)
         source = open_source(images)
-        batches = read_batches(
-            source,
-            range(len(source)),
-            lambda item: self.preprocessing.prepare(decode(item)),
-            Skipped(tolerated=0),
-            self.batch_size,
-        )
+        read, size = self.preprocessing.read, self.batch_size
+        batches = read_batches(source, range(len(source)), read, Skipped(tolerated=0), size)
         return np.concatenate([self.infer(np.stack(pixels)) for _, pixels in batches])
 
     @torch.no_grad()
@@ -143,7 +151,7 @@ class Encoder(nn.Module):
         images = torch.as_tensor(images)
         like = next(self.parameters(), images)
         with evaluating(self), torch.autocast(like.device.type, enabled=False), fast_token_layers():
-            features: Tensor = self(images.to(like).contiguous())
+            features = in_parts(self, send(images, like.device).to(like).contiguous(), len(images))
         return features.float().cpu()
 
     @torch.no_grad()
@@ -163,6 +171,18 @@ class Encoder(nn.Module):
             got = tuple(features.shape) if isinstance(features, Tensor) else type(features).__name__
             raise HomelearnError(f"An encoder must give (images, features), and this gives {got}.")
         return features.shape[1], counter.get_total_flops() // 2
+
+
+def memory_format(backbone: AnyBackbone, device: torch.device) -> torch.memory_format:
+    """On MPS, channels-last has given wrong gradients, and errors in `view`."""
+    return torch.contiguous_format if device.type == "mps" else backbone.memory_format
+
+
+def weights_digest(module: nn.Module) -> str:
+    digest = hashlib.sha256()
+    for weight in module.state_dict().values():
+        digest.update(weight.cpu().reshape(-1).view(torch.uint8).numpy().data)
+    return digest.hexdigest()
 
 
 @contextmanager

@@ -47,7 +47,10 @@ class _SmallMapConv2d(nn.Conv2d):
             return super().forward(input)
         if input.shape[2:] == self.kernel_size == (1, 1) and self.padding == (0, 0):
             return F.linear(input.flatten(1), self.weight.flatten(1))[:, :, None, None]
-        if not torch.is_autocast_enabled("cpu"):
+        if (
+            not torch.is_autocast_enabled("cpu")
+            or torch.get_autocast_dtype("cpu") != torch.bfloat16
+        ):
             return super().forward(input)
         result: Tensor = _Convolve.apply(
             input.bfloat16(), self.weight.bfloat16(), self.stride, self.padding

@@ -6,55 +6,74 @@ With Q = Z², G₁ = ZZᵀ, G₂ = QQᵀ, s_p the column sums of Z^p, α = w₂/
     value    = α/2·(ΣG₁² − s₂·s₂) + β/6·(ΣG₁∘(G₁² − 3G₂) + 2·s₃·s₃)
     gradient = (2α·G₁ + β·(G₁² − G₂))·Z + Z∘(−2β·G₁Q − 2α·s₂ + 2β·Z∘s₃)
 
-The gradient is finished while each tile of G's rows exists, so no N×N matrix is ever kept.
+G₁ and G₂ are symmetric, so only the tiles of one triangle are formed. Each adds its part to the
+gradient of both its rows and its columns, and no N×N matrix is ever kept.
 """
 
+from itertools import combinations_with_replacement
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from homelearn.moments import general
+from homelearn.core.products import add_product, products
 
-STRIP_WIDTH = 128
-TILE_ELEMENTS = 2**22
+TILE_SIDE = 1024
 
 
 def second_and_third(z: Tensor, second: float, third: float) -> tuple[Tensor, Tensor]:
     """second·R₂ + third·R₃ of standardised `z`, and (R₂, R₃) without a gradient."""
     with_gradient = torch.is_grad_enabled() and z.requires_grad
-    result: tuple[Tensor, Tensor] = _Energy.apply(z, second, third, with_gradient)
-    return result
+    total, energies, _ = _Energy.apply(z, second, third, with_gradient)
+    return total, energies
 
 
 class _Energy(torch.autograd.Function):
-    @staticmethod
-    def forward(
-        ctx: Any, z: Tensor, second: float, third: float, with_gradient: bool
-    ) -> tuple[Tensor, Tensor]:
-        energies, gradient = _sweep(z, second, third, with_gradient)
-        ctx.save_for_backward(z, gradient)
-        ctx.weights = second, third
-        ctx.mark_non_differentiable(energies)
-        return second * energies[0] + third * energies[1], energies
+    """Its forward pass takes no context, which is the form that `torch.func` needs."""
+
+    generate_vmap_rule = True
 
     @staticmethod
-    def backward(ctx: Any, *upstream: Tensor) -> tuple[Tensor, None, None, None]:
+    def forward(z: Tensor, second: float, third: float, with_gradient: bool) -> tuple[Tensor, ...]:
+        energies, gradient = _sweep(z, second, third, with_gradient)
+        total = second * energies[0] + third * energies[1]
+        return total, energies, z.new_empty(0) if gradient is None else gradient
+
+    @staticmethod
+    def setup_context(ctx: Any, inputs: tuple[Any, ...], output: tuple[Tensor, ...]) -> None:
+        ctx.save_for_backward(inputs[0], output[2])
+        ctx.weights = inputs[1:3]
+        ctx.mark_non_differentiable(*output[1:])
+        ctx.set_materialize_grads(False)
+
+    @staticmethod
+    def backward(ctx: Any, *upstream: Tensor) -> tuple[Tensor | None, None, None, None]:
         z, gradient = ctx.saved_tensors
-        if torch.is_grad_enabled():
-            # A second derivative was asked for, and the stored gradient is a constant.
-            energies = general.energies(z, (2, 3), unbiased=False)
-            value = ctx.weights[0] * energies[0] + ctx.weights[1] * energies[1]
-            (gradient,) = torch.autograd.grad(value, z, create_graph=True)
-        return gradient * upstream[0], None, None, None
+        if torch.is_grad_enabled() or not gradient.numel():
+            # A second derivative may be asked for, and the stored gradient is a constant.
+            gradient = _plain_gradient(z, *ctx.weights)
+        return None if upstream[0] is None else gradient * upstream[0], None, None, None
+
+
+def _factors(z: Tensor) -> tuple[float, float]:
+    """α and β for weights of 1."""
+    count, features = z.shape
+    per_pair = 2 / count**2 / (features * (features - 1))
+    return per_pair, 3 * per_pair / (features - 2)
+
+
+def _plain_gradient(z: Tensor, second: float, third: float) -> Tensor:
+    per_pair, per_triple = _factors(z)
+    alpha, beta, q = second * per_pair, third * per_triple, z * z
+    g1, g2, s2, s3 = z @ z.T, q @ q.T, q.sum(0), (q * z).sum(0)
+    own = 2 * z * (beta * (z * s3 - g1 @ q) - alpha * s2)
+    return (2 * alpha * g1 + beta * (g1 * g1 - g2)) @ z + own
 
 
 def _sweep(
     z: Tensor, second: float, third: float, with_gradient: bool
 ) -> tuple[Tensor, Tensor | None]:
-    count, features = z.shape
-    per_pair = 2 / count**2 / (features * (features - 1))
-    per_triple = 3 * per_pair / (features - 2)
+    count, (per_pair, per_triple) = len(z), _factors(z)
     alpha, beta = second * per_pair, third * per_triple
 
     q = z * z
@@ -64,33 +83,24 @@ def _sweep(
     # Fresh N×D memory costs as much as a pass over it, so the cubes' buffer becomes the gradient.
     gradient = cubes.copy_(-2 * alpha * s2).addcmul_(z, 2 * beta * s3) if with_gradient else None
 
-    tile = max(1, TILE_ELEMENTS // count)
-    for start in range(0, count, tile):
-        rows = slice(start, start + tile)
-        g1, g2 = (_gram(x) if tile >= count else x[rows] @ x.T for x in (z, q))
-        squared = g1 * g1
-        pairs = pairs + squared.sum()
-        if gradient is not None:
-            gradient[rows].addmm_(g1, q, alpha=-2 * beta).mul_(z[rows])
-            gradient[rows].addmm_(squared.sub(g2).mul_(beta).add_(g1, alpha=2 * alpha), z)
-        triples = triples + squared.sub_(g2, alpha=3).mul_(g1).sum()
+    tile = _tile_side(z)
+    blocks = [slice(start, start + tile) for start in range(0, count, tile)]
+    linear = torch.zeros_like(z) if with_gradient else None
+    for i, j in combinations_with_replacement(range(len(blocks)), 2):
+        g1, g2 = (products(x[blocks[i]], x[blocks[j]]) for x in (z, q))
+        squared, copies = g1 * g1, 1 if i == j else 2
+        pairs = pairs + copies * squared.sum()
+        if gradient is not None and linear is not None:
+            mixing = squared.sub(g2).mul_(beta).add_(g1, alpha=2 * alpha)
+            for own, other, plain, mixed in [(i, j, g1, mixing), (j, i, g1.T, mixing.T)][:copies]:
+                add_product(gradient[blocks[own]], plain, q[blocks[other]], -2 * beta)
+                add_product(linear[blocks[own]], mixed, z[blocks[other]])
+        triples = triples + copies * squared.sub_(g2, alpha=3).mul_(g1).sum()
 
-    return torch.stack([pairs * (per_pair / 2), triples * (per_triple / 6)]), gradient
+    energies = torch.stack([pairs * (per_pair / 2), triples * (per_triple / 6)])
+    return energies, None if gradient is None or linear is None else linear.addcmul_(gradient, z)
 
 
-def _gram(x: Tensor) -> Tensor:
-    """X·Xᵀ. A CPU computes strips of the lower triangle, and so saves nearly half of the work.
-
-    An accelerator would pay more for the extra kernel launches than it saves.
-    """
-    count = len(x)
-    width = max(STRIP_WIDTH, count // 8)
-    if not x.is_cpu or count <= width:
-        return x @ x.T
-    gram = x.new_empty(count, count)
-    for start in range(0, count, width):
-        stop = start + width
-        strip = x[start:] @ x[start:stop].T
-        gram[start:, start:stop] = strip
-        gram[start:stop, stop:] = strip[width:].T
-    return gram
+def _tile_side(z: Tensor) -> int:
+    """Small tiles spare a CPU fresh memory. An accelerator would pay for the kernel launches."""
+    return min(TILE_SIDE, max(256, len(z) // 4)) if z.is_cpu else 2 * TILE_SIDE

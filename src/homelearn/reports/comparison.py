@@ -1,15 +1,13 @@
 """The plot of a comparison: a panel for each measure, and a dot for each seed."""
 
+import io
 from collections.abc import Mapping, Sequence
-from pathlib import Path
 from statistics import fmean
-
-from homelearn.core.files import replacing
 
 
 def plot_comparison(
-    path: Path, results: Mapping[str, Sequence[Mapping[str, float]]], measures: Mapping[str, str]
-) -> None:
+    results: Mapping[str, Sequence[Mapping[str, float]]], measures: Mapping[str, str]
+) -> bytes:
     from matplotlib.figure import Figure
 
     figure = Figure(figsize=(3 * len(measures), 1.2 + 0.35 * len(results)), layout="constrained")
@@ -24,5 +22,5 @@ def plot_comparison(
     panels[0].set_yticks(range(len(results)), list(results))
     panels[0].set_ylim(len(results) - 0.5, -0.5)
     figure.supxlabel("Dots are seeds, and bars are their means", fontsize="small")
-    with replacing(path) as partial:
-        figure.savefig(partial, format="png", dpi=130)
+    figure.savefig(png := io.BytesIO(), format="png", dpi=130)
+    return png.getvalue()

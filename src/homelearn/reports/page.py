@@ -9,6 +9,7 @@ from typing import Any
 import jinja2
 
 from homelearn.reports.verdict import Rows, Verdict
+from homelearn.tasks.accuracy import untested_note, with_interval
 from homelearn.tasks.audit.verdict import predictability_note, sampling_note
 
 COLOURS = "#0072b2 #e69f00 #009e73 #cc79a7 #56b4e9 #d55e00 #7a5195 #b5bd00 #8c564b #111111".split()
@@ -30,27 +31,37 @@ class Chart:
     last: float
 
 
-def render_page(
-    facts: Mapping[str, Any], findings: Mapping[str, Any], verdict: Verdict, rows: Rows
-) -> str:
-    environment = jinja2.Environment(
+def templates() -> jinja2.Environment:
+    return jinja2.Environment(
         loader=jinja2.PackageLoader("homelearn.reports", "."),
         autoescape=True,
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    labels = Counter(label for *_, label in findings["map"] if label is not None)
+
+
+def render_page(
+    facts: Mapping[str, Any], findings: Mapping[str, Any], verdict: Verdict, rows: Rows
+) -> str:
+    labels = Counter(label for _, _, _, label, _ in findings["map"] if label is not None)
     commonest = sorted(label for label, _ in labels.most_common(len(COLOURS)))
-    return environment.get_template("page.html").render(
-        run=facts,
-        found=findings,
-        verdict=verdict,
-        charts=_charts(rows, facts["steps"]),
-        colours=dict(zip(commonest, COLOURS, strict=False)),
-        other_colour=OTHER_COLOUR if labels else COLOURS[0],
-        sampling_note=sampling_note,
-        predictability_note=predictability_note,
+    return (
+        templates()
+        .get_template("page.html")
+        .render(
+            run=facts,
+            found=findings,
+            verdict=verdict,
+            charts=_charts(rows, facts["steps"]),
+            colours=dict(zip(commonest, COLOURS, strict=False)),
+            cluster_colours=COLOURS,
+            with_interval=with_interval,
+            untested_note=untested_note,
+            other_colour=OTHER_COLOUR if labels else COLOURS[0],
+            sampling_note=sampling_note,
+            predictability_note=predictability_note,
+        )
     )
 
 

@@ -7,9 +7,11 @@ from statistics import fmean
 from typing import Any, Literal
 
 Rows = Sequence[Mapping[str, Any]]
+Column = Mapping[str, float]
 
 CLEAR_GAIN_IN_AGREEMENT = 0.05
 CLEAR_ERRORS = 2
+_VIEWS_ADVICE = "Look at the views below: they may destroy what tells your classes apart."
 
 
 @dataclass(frozen=True)
@@ -33,69 +35,67 @@ def judge(findings: Mapping[str, Any], rows: Rows, steps: int, is_pretrained: bo
         advice = "Try a lower learning rate, or the method's default weights."
         return Verdict("bad", "Collapsed", [f"{how}.", advice, *standing])
 
-    if is_pretrained:
-        return _against_published(findings, standing)
-    reasons, learned, worse = [], False, False
+    has_gained, reasons = _by_retrieval(findings) if is_pretrained else _by_agreement(rows)
+    reasons += standing
+    success = Verdict("good", "It is learning" if standing else "It learned", reasons)
     if scores := findings["scores"]:
-        after, before, pixels = (column["kNN"] for column in scores["columns"].values())
-        # Two standard errors of an accuracy near one half.
-        noise = 100 / scores["held_out"] ** 0.5
-        reasons.append(
-            f"kNN accuracy on a labelled sample went from {before:.0f}% to {after:.0f}%."
-        )
-        learned, worse = after - before > noise, before - after > noise
-        if pixels - after > noise:
-            reasons.append(
-                f"Raw pixels reach {pixels:.0f}%, so brightness, colour or position may matter "
-                "here: try turning off the augmentations that change them."
-            )
-    if rows:
-        first, last = rows[0]["view_agreement"], _late_agreement(rows, 1.0)
-        reasons.append(
-            f"An image's two views find each other in a batch {last:.0%} of the time, "
-            f"against {first:.0%} at the start."
-        )
-        learned = learned or last - first > CLEAR_GAIN_IN_AGREEMENT
-        if last - _late_agreement(rows, 0.6) > CLEAR_GAIN_IN_AGREEMENT:
-            reasons.append("That was still rising late in the run, so more epochs should help.")
-    if worse:
-        advice = "Look at the views below: they may destroy what tells your classes apart."
-        return Verdict("bad", "Training made it worse", [*reasons, advice, *standing])
-    if learned:
-        return Verdict("good", "It is learning" if standing else "It learned", reasons + standing)
-    advice = "Train for more epochs, and check that the views below keep what matters."
-    return Verdict("unsure", "No clear gain yet", [*reasons, advice, *standing])
-
-
-def _against_published(findings: Mapping[str, Any], standing: list[str]) -> Verdict:
-    ours, theirs = findings["retrieval"]
-    reasons = [
-        f"In a sample of {findings['sampled']}, a new view finds its own image "
-        f"{ours['accuracy']:.0f}% of the time, against {theirs['accuracy']:.0f}% as published.",
-        *standing,
-    ]
-    gains = [_gain(ours["accuracy"], theirs["accuracy"], ours["views"])]
-    if scores := findings["scores"]:
-        after, before, _ = scores["columns"].values()
+        (_, after), (title, before), (_, pixels) = scores["columns"].items()
         gains = [_gain(after[name], before[name], scores["held_out"]) for name in after]
         reasons[:0] = [
-            *filter(None, [fallen_scores(after, before)]),
+            *filter(None, [fallen_scores(after, before, title)]),
             f"On {scores['held_out']} labelled images, kNN accuracy is {after['kNN']:.0f}%, "
-            f"against {before['kNN']:.0f}% as published. `homelearn eval` uses all labels.",
+            f"against {before['kNN']:.0f}% {title.lower()}. `homelearn eval` uses all labels.",
         ]
         if min(gains) < -CLEAR_ERRORS:
-            advice = "Use --adapt none, or check that the views below keep what matters."
-            return Verdict("bad", "Adapting made it worse", [*reasons, advice])
+            doing = "Adapting" if is_pretrained else "Training"
+            advice = f"{_VIEWS_ADVICE}{' Or use --adapt none.' * is_pretrained}"
+            return Verdict("bad", f"{doing} made it worse", [*reasons, advice])
         if min(gains) < 0:
             return Verdict("unsure", "A score fell, perhaps by chance", reasons)
-    if max(gains) > CLEAR_ERRORS:
-        return Verdict("good", "It is learning" if standing else "It learned", reasons)
-    return Verdict("unsure", "No clear gain over the published backbone", reasons)
+        if better := fallen_scores(after, pixels, "Raw pixels"):
+            return Verdict("unsure", "Raw pixels do better", [better, *reasons, _VIEWS_ADVICE])
+        if max(gains) > CLEAR_ERRORS:
+            return success
+        has_gained = False
+    if findings["is_noise"]:
+        noise = (
+            "No pixel tells anything of those around it, so single images can only be memorised."
+        )
+        return Verdict("unsure", "These images look like noise", [noise, *reasons])
+    if has_gained:
+        return success
+    if is_pretrained:
+        return Verdict("unsure", "No clear gain over the published backbone", reasons)
+    advice = "Train for more epochs, and check that the views below keep what matters."
+    return Verdict("unsure", "No clear gain yet", [*reasons, advice])
 
 
-def fallen_scores(after: Mapping[str, float], before: Mapping[str, float]) -> str:
-    fallen = [f"{k}, {v:.1f}% against {before[k]:.1f}%" for k, v in after.items() if v < before[k]]
-    return f"Worse than the backbone as published: {'; '.join(fallen)}." if fallen else ""
+def fallen_scores(after: Column, other: Column, title: str) -> str:
+    fallen = [f"{k}, {v:.1f}% against {other[k]:.1f}%" for k, v in after.items() if v < other[k]]
+    name = "the backbone as published" if title == "As published" else title.lower()
+    return f"Worse than {name}: {'; '.join(fallen)}." if fallen else ""
+
+
+def _by_retrieval(findings: Mapping[str, Any]) -> tuple[bool, list[str]]:
+    ours, theirs = findings["retrieval"]
+    reason = (
+        f"In a sample of {findings['sampled']}, a new view finds its own image "
+        f"{ours['accuracy']:.0f}% of the time, against {theirs['accuracy']:.0f}% as published."
+    )
+    return _gain(ours["accuracy"], theirs["accuracy"], ours["views"]) > CLEAR_ERRORS, [reason]
+
+
+def _by_agreement(rows: Rows) -> tuple[bool, list[str]]:
+    if not rows:
+        return False, []
+    first, last = rows[0]["view_agreement"], _late_agreement(rows, 1.0)
+    reasons = [
+        f"An image's two views find each other in a batch {last:.0%} of the time, "
+        f"against {first:.0%} at the start."
+    ]
+    if last - _late_agreement(rows, 0.6) > CLEAR_GAIN_IN_AGREEMENT:
+        reasons.append("That was still rising late in the run, so more epochs should help.")
+    return last - first > CLEAR_GAIN_IN_AGREEMENT, reasons
 
 
 def _gain(after: float, before: float, count: int) -> float:

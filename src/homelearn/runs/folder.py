@@ -4,30 +4,34 @@ import errno
 import io
 import json
 import os
-import pickle
 import shutil
+import time
 from collections.abc import Iterator, Mapping
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-import filelock
-import msgspec
+import numpy as np
 import safetensors
 import safetensors.torch
 import torch
+from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from homelearn.config.option import as_text
 from homelearn.core.devices import choose_device
-from homelearn.core.files import write_whole
+from homelearn.core.files import PARTIAL_FILES, write_whole
+from homelearn.core.locks import locked
 from homelearn.core.results import Blocks, Shown
 from homelearn.core.seeds import seeded_torch
-from homelearn.errors import HomelearnError, explained
+from homelearn.errors import HomelearnError
 from homelearn.models.encoder import ADDED_PARTS, Encoder
 from homelearn.runs.manifest import FORMAT, Manifest
-from homelearn.runs.migration import migrate_checkpoint, migrate_manifest
+from homelearn.runs.migration import migrate_checkpoint, migrate_findings, migrate_manifest
+from homelearn.runs.stored import check_format, damage_named, read_tensors, tensor_bytes
 from homelearn.settings.sections import Settings
+
+SEEN_FORMAT, FINDINGS_FORMAT = 1, 2
 
 
 class Run(Shown):
@@ -42,6 +46,7 @@ class Run(Shown):
         self.encoder_file = self.path / "encoder.safetensors"
         self.initial_file = self.path / "initial.safetensors"
         self.findings_file = self.path / "findings.json"
+        self.seen_file = self.path / "seen.safetensors"
         self.report_file = self.path / "report.html"
         self.cache_folder = self.path / ".pixel-cache"
         self.views_folder = self.path / ".view-cache"
@@ -86,15 +91,12 @@ class Run(Shown):
 
     def manifest(self) -> Manifest:
         if not self.manifest_file.is_file():
-            problem = "is not a run folder" if self.path.exists() else "does not exist"
+            is_there = self.path.exists()
+            problem = "is not a run folder: it has no run.json" if is_there else "does not exist"
             raise HomelearnError(f"{self.path} {problem}. Give the --out of a `homelearn train`.")
-        with _damage_named(self.manifest_file):
+        with damage_named(self.manifest_file):
             stored = json.loads(self.manifest_file.read_bytes())
-            if stored["format"] > FORMAT:
-                raise HomelearnError(
-                    f"{self.path} has format {stored['format']}, and this homelearn reads up to "
-                    f"{FORMAT}. Upgrade homelearn."
-                )
+            check_format(self.path, stored["format"], FORMAT)
             return Manifest.from_dict(migrate_manifest(stored))
 
     def write_manifest(self, manifest: Manifest) -> None:
@@ -102,9 +104,29 @@ class Run(Shown):
 
     def metrics(self) -> list[dict[str, Any]]:
         """The rows of metrics.jsonl, without one that a kill cut short."""
-        text = self.metrics_file.read_text() if self.metrics_file.exists() else ""
-        with _damage_named(self.metrics_file):
+        with damage_named(self.metrics_file):
+            text = self.metrics_file.read_text() if self.metrics_file.exists() else ""
             return [json.loads(line) for line in text.split("\n")[:-1]]
+
+    def findings(self) -> dict[str, Any]:
+        with damage_named(self.findings_file):
+            stored = json.loads(self.findings_file.read_bytes())
+            check_format(self.findings_file, stored.get("format", 1), FINDINGS_FORMAT)
+            return migrate_findings(stored)
+
+    def write_findings(self, findings: Mapping[str, Any]) -> None:
+        write_whole(self.findings_file, json.dumps({"format": FINDINGS_FORMAT, **findings}))
+
+    def seen(self) -> NDArray[np.int64] | None:
+        """The digests of the images that it, and any run that it started from, trained on."""
+        if not self.seen_file.exists():
+            return None
+        return read_tensors(self.seen_file, SEEN_FORMAT)[0]["digests"].numpy()
+
+    def write_seen(self, digests: NDArray[np.int64]) -> None:
+        write_whole(
+            self.seen_file, tensor_bytes({"digests": torch.from_numpy(digests)}, SEEN_FORMAT)
+        )
 
     def encoder(
         self, device: str = "cpu", initial: bool = False, for_training: bool = False
@@ -129,7 +151,7 @@ class Run(Shown):
 
     def weights(self, initial: bool = False) -> dict[str, Tensor]:
         file = self.initial_file if initial else self.encoder_file
-        with _damage_named(file):
+        with damage_named(file):
             return safetensors.torch.load(file.read_bytes())
 
     def write_weights(self, state: Mapping[str, Tensor], step: int, initial: bool = False) -> None:
@@ -142,14 +164,14 @@ class Run(Shown):
     def saved_step(self) -> int:
         """The step that encoder.safetensors is from."""
         with (
-            _damage_named(self.encoder_file),
+            damage_named(self.encoder_file),
             safetensors.safe_open(self.encoder_file, "pt") as file,
         ):
             return int((file.metadata() or {}).get("step", 0))
 
     def checkpoint(self) -> dict[str, Any]:
         content = io.BytesIO(self.checkpoint_file.read_bytes())
-        with _damage_named(self.checkpoint_file):
+        with damage_named(self.checkpoint_file):
             state: dict[str, Any] = torch.load(content, map_location="cpu", weights_only=True)
             return migrate_checkpoint(state)
 
@@ -163,27 +185,21 @@ class Run(Shown):
         for folder in (self.cache_folder, self.views_folder):
             shutil.rmtree(folder, ignore_errors=True)
 
+    def drop_partial_files(self) -> None:
+        """Those that a kill left. A fresh one may be another command's."""
+        for file in self.path.glob(PARTIAL_FILES):
+            with suppress(OSError):
+                if file.stat().st_mtime < time.time() - 60:
+                    file.unlink()
+
     @contextmanager
     def claimed(self) -> Iterator[None]:
-        """Hold the folder for training. The system frees the lock when a process dies."""
+        """Hold the folder for training."""
         if self.path.exists() and not self.path.is_dir():
             raise NotADirectoryError(errno.ENOTDIR, "Not a folder", str(self.path))
         ours = [file for name, file in vars(self).items() if name.endswith("_file")]
         if not self.manifest_file.exists() and (taken := [f for f in ours if f.exists()]):
             raise HomelearnError(f"{taken[0]} would be overwritten. Choose another --out.")
         self.path.mkdir(parents=True, exist_ok=True)
-        lock = filelock.FileLock(self.path / ".lock", blocking=False)
-        try:
-            lock.acquire()
-        except filelock.Timeout as error:
-            raise HomelearnError(f"Another training is running in {self.path}.") from error
-        try:
+        with locked(self.path / ".lock", 0, f"Another training is running in {self.path}."):
             yield
-        finally:
-            lock.release()
-
-
-def _damage_named(file: Path) -> AbstractContextManager[None]:
-    plain = (ValueError, KeyError, TypeError, RuntimeError, EOFError, pickle.UnpicklingError)
-    problem = f"{file} is damaged, or was not written by homelearn"
-    return explained(problem, *plain, msgspec.ValidationError, safetensors.SafetensorError)

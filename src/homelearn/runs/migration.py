@@ -22,6 +22,14 @@ def migrate_manifest(stored: dict[str, Any]) -> dict[str, Any]:
     return stored | {"encoder": encoder, "settings": settings | {"adapt": "all"}}
 
 
+def migrate_findings(stored: dict[str, Any]) -> dict[str, Any]:
+    if "format" in stored:
+        return stored
+    scores = stored["scores"] and stored["scores"] | {"intervals": {}, "by_class": None}
+    added: dict[str, Any] = {"retrieval": None, "adapted": True, "is_noise": False, "clusters": []}
+    return added | stored | {"scores": scores, "map": [[*point, 0] for point in stored["map"]]}
+
+
 def migrate_checkpoint(state: dict[str, Any]) -> dict[str, Any]:
     if "format" in state:
         return state

@@ -12,6 +12,7 @@ from typing import Any, TypeVar
 import tomli_w
 
 from homelearn.config.option import Section, options_of, seconds
+from homelearn.data.options import DataOptions
 from homelearn.errors import HomelearnError
 from homelearn.methods.options import PAPER_VARIANTS
 from homelearn.settings.sections import OPTIONS, SECTIONS, RunOptions, Settings, foreign_options
@@ -39,6 +40,7 @@ class Choices:
         self.given = {k: v for k, v in given.items() if k not in SECTIONS[RuntimeOptions]}
         """The user's own part, which a run stores."""
         self.run, self.runtime = self.over(RunOptions()), self.over(RuntimeOptions())
+        self.data = self.over(DataOptions())
         seconds(self.runtime.checkpoint_every)
 
     def __contains__(self, name: str) -> bool:

@@ -1,4 +1,4 @@
-"""Defaults that fit the data and the hardware. None depends on the clock or on the rank count."""
+"""Defaults that fit the data and the hardware. None depends on the clock."""
 
 from dataclasses import replace
 
@@ -24,7 +24,8 @@ FLOPS_AN_IMAGE_PIXEL, FLOPS_A_VIEW_PIXEL, FLOPS_A_ROTATED_PIXEL = 1500, 3500, 25
 MOST_PRETRAINED_EPOCHS = 20
 # Fewer images of any kind often seem to have an up by chance.
 FEWEST_PHOTOGRAPHS = 300
-# A stand-in for the memory of a batch.
+LEAST_BATCH_A_PROCESS = {"cpu": 2, "mps": 2, "cuda": 16}
+# Larger batches would leave a run too few steps.
 MOST_FLOPS_A_BATCH = {"cpu": 1e11, "mps": 2e11, "cuda": 5e11}
 
 
@@ -67,6 +68,7 @@ def fit_settings(
         _augment(choices, survey, encoder, fixed_size),
         _optimiser(choices, encoder),
         _method(choices, encoder),
+        choices.data,
     )
 
 
@@ -121,9 +123,12 @@ def _method(choices: Choices, encoder: EncoderOptions) -> MethodOptions:
 
 
 def fit_schedule(
-    choices: Choices, settings: Settings, images: int, flops: int, hardware: Hardware
+    choices: Choices, settings: Settings, images: int, flops: int, hardware: Hardware, most: int = 0
 ) -> Settings:
-    """`settings` with epochs, batch size and precision, for an encoder of `flops` an image."""
+    """`settings` with epochs, batch size and precision, for an encoder of `flops` an image.
+
+    A fitted batch has at `most` so many images, unless that is 0.
+    """
     device, precision = hardware.device.type, hardware.precision(settings.loop.precision)
     image, view = settings.encoder.image_size**2, settings.augment.crop_size**2
     a_view_pixel = FLOPS_A_VIEW_PIXEL + FLOPS_A_ROTATED_PIXEL * bool(settings.augment.rotate)
@@ -139,6 +144,8 @@ def fit_schedule(
         batch_size, most_epochs = batch_size // 2, MOST_PRETRAINED_EPOCHS
     while batch_size > 16 and batch_size * cost > MOST_FLOPS_A_BATCH[device]:
         batch_size //= 2
+    batch_size = max(batch_size, LEAST_BATCH_A_PROCESS[device] * hardware.ranks.count)
+    batch_size = min(batch_size, most or batch_size)
     epochs = round(budget / (cost + FLOPS_A_STEP / batch_size) / images)
     epochs = max(1, min(round(most_epochs * settings.loop.budget), epochs))
     loop = choices.over(replace(settings.loop, epochs=epochs, batch_size=batch_size))

@@ -31,7 +31,7 @@ HIGHER_WEIGHT = 0.2
 PATCHES = {"cpu": (8, 12), "mps": (8, 16), "cuda": (12, 16)}
 MOST_BANDS = 16
 # Of a run from scratch. bfloat16 leaves more of the wait for it, as the backbone takes less.
-PIXEL_ENCODER_BUDGET = {"float32": 0.5, "bfloat16": 0.85}
+PIXEL_ENCODER_BUDGET = {"float32": 0.5, "bfloat16": 0.85, "float16": 0.85}
 
 
 def wants_pretrained(choices: Choices) -> bool | None:
@@ -45,12 +45,6 @@ def wants_pretrained(choices: Choices) -> bool | None:
         return options.pretrained
     from_scratch = choices.run.recipe or options.whiten or "encoder" in choices
     return False if from_scratch or "crop_size" in choices else None
-
-
-def fit_size(choices: Choices, survey: Survey, device: str, patch: int) -> int:
-    """For a plain transformer. It would never see what is left over after its last whole patch."""
-    fitted = EncoderOptions(image_size=patch * PATCHES[device][survey.are_photographs])
-    return -(-choices.over(fitted).image_size // patch) * patch
 
 
 def fit_adapter(
@@ -84,7 +78,7 @@ def fit_adapter(
 
 def pixel_encoder_choices(settings: Settings, given: Mapping[str, Any]) -> Choices:
     """The small encoder has its own defaults, but for what the user said of the views."""
-    shared = {*options_of(AugmentOptions), "seed", "precision"} - {"crop_size"}
+    shared = {*options_of(AugmentOptions), "seed", "precision", "tile", "axes"} - {"crop_size"}
     return Choices(
         {name: value for name, value in given.items() if name in shared}
         | {"encoder": "small", "max_images": settings.loop.max_images}

@@ -8,6 +8,7 @@ import msgspec
 
 from homelearn.augment.options import AugmentOptions
 from homelearn.config.option import Help, Section, options_of
+from homelearn.data.options import DataOptions
 from homelearn.methods.options import DEFAULTS, MethodOptions
 from homelearn.models.options import AdapterOptions, EncoderOptions
 from homelearn.training.options import LoopOptions, OptimiserOptions, RuntimeOptions
@@ -37,6 +38,7 @@ class Settings:
     augment: AugmentOptions
     optimiser: OptimiserOptions
     method: MethodOptions
+    data: DataOptions
     adapter: AdapterOptions | None = None
 
     def trained_width(self, of_backbone: int) -> int:
@@ -51,7 +53,7 @@ class Settings:
 
     @classmethod
     def from_dict(cls, values: Mapping[str, Any]) -> Self:
-        kinds = [*_COMMON_SECTIONS, type(DEFAULTS[values["method"]])]
+        kinds = [*_COMMON_SECTIONS, type(DEFAULTS[values["method"]]), DataOptions]
         kinds += [AdapterOptions] * ("cached_views" in values)
         sections: list[Any] = [msgspec.convert(values, kind) for kind in kinds]
         return cls(*sections)
@@ -60,7 +62,8 @@ class Settings:
 _COMMON_SECTIONS = (RunOptions, EncoderOptions, LoopOptions, AugmentOptions, OptimiserOptions)
 
 SECTIONS = {
-    kind: options_of(kind) for kind in (*_COMMON_SECTIONS, AdapterOptions, RuntimeOptions)
+    kind: options_of(kind)
+    for kind in (*_COMMON_SECTIONS, DataOptions, AdapterOptions, RuntimeOptions)
 } | {
     MethodOptions: {
         name: option for each in DEFAULTS.values() for name, option in options_of(each).items()

@@ -8,6 +8,7 @@ from homelearn.moments.inputs import standardise
 COLLAPSED_RANK = 4.0
 COLLAPSED_SPREAD = 1e-3
 COLLAPSED_DIRECTIONS = 2.5
+NOISE_CORRELATION = 0.04
 
 
 def effective_rank(z: Tensor) -> float:
@@ -37,6 +38,21 @@ def retrieval_accuracy(views: Tensor, images: Tensor) -> float:
     views, images = (torch.nn.functional.normalize(z - images.mean(0)) for z in (views, images))
     similarity = views @ images.T
     return 100 * float((similarity.diagonal() >= similarity.amax(1) - 1e-6).float().mean())
+
+
+def is_noise(images: Tensor) -> bool:
+    """Whether no pixel of (N, C, S, S) images tells the value or the spread of one a little away.
+
+    Next neighbours are not asked, as resizing and compression tie those together in any image.
+    """
+    grey = images.mean(1) - images.mean((0, 1))
+    for values in (grey, grey.abs() - grey.abs().mean(0)):
+        limit = max(NOISE_CORRELATION, 6 / values.numel() ** 0.5) * values.square().mean()
+        for lag in (lag for lag in (2, 3, 4, 6, 8) if lag < grey.shape[1]):
+            for own in (values, values.mT):
+                if (own[:, lag:] * own[:, :-lag]).mean().abs() > limit:
+                    return False
+    return grey.shape[1] > 2
 
 
 def collapse(z: Tensor) -> str | None:

@@ -4,6 +4,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from homelearn.core.products import products
+
 MOST_NEIGHBOURS = 200
 TEMPERATURE = 0.1
 _SIMILARITIES_AT_ONCE = 2**25
@@ -21,7 +23,7 @@ def knn_votes(bank: Tensor, labels: Tensor, queries: Tensor, classes: int) -> Te
     with torch.autocast(bank.device.type, enabled=False):
         bank = F.normalize(bank.float())
         for some in queries.split(max(1, _SIMILARITIES_AT_ONCE // len(bank))):
-            similarity, nearest = (F.normalize(some.float()) @ bank.T).topk(neighbours)
+            similarity, nearest = products(F.normalize(some.float()), bank).topk(neighbours)
             weights = (similarity / TEMPERATURE).exp()
             votes.append(
                 bank.new_zeros(len(some), classes).scatter_add_(1, labels[nearest], weights)
@@ -29,8 +31,7 @@ def knn_votes(bank: Tensor, labels: Tensor, queries: Tensor, classes: int) -> Te
     return torch.cat(votes).log()
 
 
-def accuracy(scores: Tensor, truth: Tensor, top: int = 1) -> float:
-    """Percent of rows whose class is among the `top` scores. A score of −inf never counts."""
+def hits(scores: Tensor, truth: Tensor, top: int = 1) -> Tensor:
+    """1 for each row whose class is among the `top` scores. A score of −inf never counts."""
     best, classes = scores.topk(min(top, scores.shape[1]))
-    hits = (classes == truth[:, None]) & (best > -torch.inf)
-    return 100 * int(hits.sum()) / len(truth)
+    return ((classes == truth[:, None]) & (best > -torch.inf)).any(1).float()

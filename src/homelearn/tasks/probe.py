@@ -5,13 +5,12 @@ scikit-learn's solver finds the same weights, but without a preconditioner it ma
 
 from dataclasses import dataclass
 
-import numpy as np
 import torch
 import torch.nn.functional as F
-from numpy.typing import NDArray
 from torch import Tensor
 
-Features = Tensor | NDArray[np.float32]
+from homelearn.core.products import products
+from homelearn.tasks.unit_rows import Features
 
 # The prior's strength is fixed, so nothing is tuned on any split. It fades as labels grow.
 PRIOR = 0.03
@@ -41,16 +40,17 @@ class ProbeFitter:
         x = (features.float() - self._mean).mul_(self._scale)
         count, width = x.shape
         basis = _preconditioner(x, penalty := PRIOR * width / count)
-        x, stiffness = x @ basis, basis.square().sum(0)[:, None]
+        x, stiffness = products(x, basis.T), basis.square().sum(0)[:, None]
+        columns = x.T.contiguous()
         targets = F.one_hot(labels, classes).float()
         solution = torch.zeros(basis.shape[1] + 1, classes)
         weight, bias = solution[:-1], solution[-1]
 
         def loss_and_gradient() -> Tensor:
-            log_odds = torch.addmm(bias, x, weight).log_softmax(1)
+            log_odds = products(x, weight.T, bias).log_softmax(1)
             error = (log_odds.exp() - targets) / count
             solution.grad = torch.cat(
-                [(error.T @ x).T + penalty * stiffness * weight, error.sum(0)[None]]
+                [products(columns, error.T) + penalty * stiffness * weight, error.sum(0)[None]]
             )
             return penalty / 2 * (stiffness * weight**2).sum() - (log_odds * targets).sum() / count
 
@@ -75,9 +75,11 @@ def _preconditioner(x: Tensor, penalty: float) -> Tensor:
     """Orthogonal directions, scaled so that L-BFGS converges in a few dozen steps."""
     count, width = x.shape
     if count < width:
-        _, singular, directions = torch.linalg.svd(x, full_matrices=False)
-        variances, axes = singular.square() / count, directions.T
+        variances, mixtures = torch.linalg.eigh(products(x, x) / count)
+        # Directions that the rows do not span are rounding noise, and are not needed.
+        is_spanned = variances > 1e-5 * variances[-1]
+        axes = F.normalize(products(x.T, mixtures.T), dim=0) * is_spanned
     else:
-        variances, axes = torch.linalg.eigh(x.T @ x / count)
+        variances, axes = torch.linalg.eigh(products(x.T, x.T) / count)
     basis: Tensor = axes * (0.1 * variances.clamp(min=0) + penalty).rsqrt()
     return basis

@@ -1,18 +1,24 @@
 """All the scores of one set of features."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
 from homelearn.core.results import Blocks, Result, Table
 from homelearn.core.seeds import generator
-from homelearn.tasks.knn import accuracy, knn_votes
-from homelearn.tasks.probe import Features, ProbeFitter
+from homelearn.tasks.accuracy import ByClass, Interval, by_class, interval, percent
+from homelearn.tasks.knn import hits, knn_votes
+from homelearn.tasks.probe import ProbeFitter
+from homelearn.tasks.unit_rows import Features, Places
 
 SHOTS = (1, 5, 20)
-DRAWS = 10
+# Each class is a draw of its own, so very many classes need fewer draws.
+DRAWS, CLASSES_DRAWN = 10, 1000
 
 _TITLES = {
     "knn_top1": "kNN",
@@ -30,15 +36,47 @@ class Scores(Result):
     linear_top1: float
     linear_top5: float | None = None
     few_labels_top1: dict[str, float]
+    intervals: dict[str, Interval]
+    """At 95%, under each score's key, or its number of labels."""
 
     def by_title(self) -> dict[str, float]:
-        few = self.few_labels_top1.items()
-        return {title: self[key] for key, title in _TITLES.items() if key in self} | {
-            f"{count} label{'s' * (count != '1')} a class": value for count, value in few
-        }
+        values = {**self, **self.few_labels_top1}
+        return {_title(key): values[key] for key in self.intervals}
 
     def blocks(self) -> Blocks:
         return [score_table({"": self})]
+
+
+@dataclass(frozen=True)
+class Outcomes:
+    """How each scored row fared."""
+
+    hits: dict[str, NDArray[np.float32]]
+    testable: NDArray[np.bool_]
+    """Whether the row's class had a label to learn from."""
+    places: Places
+    truth: Places
+    guesses: Places
+    """The probe's."""
+
+    def among(self, is_kept: NDArray[np.bool_]) -> "Outcomes":
+        rows = (own[is_kept] for own in (self.places, self.truth, self.guesses))
+        hits = {key: own[is_kept] for key, own in self.hits.items()}
+        return Outcomes(hits, self.testable[is_kept], *rows)
+
+    def scores(self, groups: Places) -> Scores:
+        values = {key: percent(own) for key, own in self.hits.items()}
+        return Scores(
+            **{key: value for key, value in values.items() if key in _TITLES},
+            few_labels_top1={key: value for key, value in values.items() if key not in _TITLES},
+            intervals={
+                key: interval(own, groups[self.places], self.testable)
+                for key, own in self.hits.items()
+            },
+        )
+
+    def by_class(self, classes: Sequence[str], groups: Places) -> ByClass:
+        return by_class(classes, self.truth, self.guesses, self.testable, groups[self.places])
 
 
 def number_classes(labels: Iterable[str | None]) -> tuple[list[str], Tensor]:
@@ -52,36 +90,58 @@ def score(
     features: Features, labels: Tensor, is_test: Tensor, shots: Sequence[int] = SHOTS
 ) -> Scores:
     """Percent correct on the `is_test` rows, from the labels of the other rows."""
+    return hold_out(features, labels, [is_test], shots).scores(np.arange(len(labels)))
+
+
+def hold_out(
+    features: Features, labels: Tensor, rounds: Sequence[Tensor], shots: Sequence[int] = SHOTS
+) -> Outcomes:
+    """In each round, its rows are classified from the labels of the other rows."""
     features, classes = torch.as_tensor(features), int(labels.max()) + 1
-    known, known_labels = features[~is_test], labels[~is_test]
-    unknown, truth = features[is_test], labels[is_test]
-    fitter = ProbeFitter(known)
-    guesses = {
-        "knn": knn_votes(known, known_labels, unknown, classes),
-        "linear": fitter.fit(known, known_labels, classes)(unknown),
-    }
-    scores = {
-        f"{name}_top{top}": round(accuracy(guess, truth, top), 2)
-        for name, guess in guesses.items()
-        for top in ((1, 5) if classes > 5 else (1,))
-    }
+    sizes = labels[~rounds[0]].bincount()
+    shots = [count for count in shots if count <= np.median(sizes[sizes > 0])]
+    draws = max(1, min(DRAWS, CLASSES_DRAWN // classes) // len(rounds))
+    found: dict[str, list[Tensor]] = defaultdict(list)
+    for is_test in rounds:
+        known, known_labels = features[~is_test], labels[~is_test]
+        unknown, truth, fitter = features[is_test], labels[is_test], ProbeFitter(known)
+        probe = fitter.fit(known, known_labels, classes)(unknown)
+        found["places"].append(is_test.nonzero()[:, 0])
+        found["truth"].append(truth)
+        found["guesses"].append(probe.argmax(1))
+        found["testable"].append(torch.isin(truth, known_labels))
+        votes = knn_votes(known, known_labels, unknown, classes)
+        for name, guess in (("knn", votes), ("linear", probe)):
+            for top in (1, 5) if classes > 5 else (1,):
+                found[f"{name}_top{top}"].append(hits(guess, truth, top))
 
-    by_class = [np.flatnonzero(known_labels == label) for label in known_labels.unique()]
-
-    def with_few(count: int, draw: int) -> float:
-        rng = generator(0, "few labels", count, draw)
-        rows = torch.from_numpy(np.concatenate([rng.permutation(own)[:count] for own in by_class]))
-        return accuracy(fitter.fit(known[rows], known_labels[rows], classes)(unknown), truth)
-
-    few = {
-        str(count): round(float(np.mean([with_few(count, draw) for draw in range(DRAWS)])), 2)
-        for count in shots
-        if count <= np.median([len(own) for own in by_class])
-    }
-    return Scores(**scores, few_labels_top1=few)
+        by_label = [np.flatnonzero(known_labels == label) for label in known_labels.unique()]
+        for count in shots:
+            guesses = [probe]
+            if count < max(map(len, by_label)):
+                drawn = (_drawn(by_label, count, draw) for draw in range(draws))
+                guesses = [fitter.fit(known[r], known_labels[r], classes)(unknown) for r in drawn]
+            found[str(count)].append(torch.stack([hits(each, truth) for each in guesses]).mean(0))
+    arrays = {key: torch.cat(parts).numpy() for key, parts in found.items()}
+    rows = [arrays.pop(key) for key in ("testable", "places", "truth", "guesses")]
+    return Outcomes(arrays, *rows)
 
 
 def score_table(columns: Mapping[str, Scores]) -> Table:
-    titled = [scores.by_title() for scores in columns.values()]
-    rows = [[title, *(f"{each[title]:.1f}" for each in titled)] for title in titled[0]]
-    return [["Accuracy, %", *columns], *rows]
+    rows: list[list[str]] = [["Accuracy, %", *columns]]
+    for key in next(iter(columns.values())).intervals:
+        rows.append(
+            [_title(key), *(f"{own.by_title()[_title(key)]:.1f}" for own in columns.values())]
+        )
+        ends = ("{:.1f}-{:.1f}".format(*own.intervals[key]) for own in columns.values())
+        rows.append(["  95% interval", *ends])
+    return rows
+
+
+def _drawn(by_label: Sequence[Places], count: int, draw: int) -> Tensor:
+    rng = generator(0, "few labels", count, draw)
+    return torch.from_numpy(np.concatenate([rng.permutation(own)[:count] for own in by_label]))
+
+
+def _title(key: str) -> str:
+    return _TITLES.get(key) or f"{key} label{'s' * (key != '1')} a class"

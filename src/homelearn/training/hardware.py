@@ -8,11 +8,13 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from datetime import timedelta
 
+import psutil
 import torch
 import torch.distributed as dist
 
 from homelearn.core.devices import choose_device
 from homelearn.core.ranks import Ranks
+from homelearn.errors import is_shared
 from homelearn.training.options import Precision
 
 # The other processes wait while the first decodes the whole data set.
@@ -25,15 +27,28 @@ class Hardware:
     device: torch.device
     ranks: Ranks = field(default_factory=Ranks)
 
+    def memory(self) -> int:
+        """The device's, in bytes."""
+        if self.device.type == "cuda":
+            return int(torch.cuda.get_device_properties(self.device).total_memory)
+        if self.device.type == "mps":
+            return int(torch.mps.recommended_max_memory())
+        return psutil.virtual_memory().total
+
     def precision(self, asked: Precision) -> Precision:
-        """bfloat16 only where the hardware has it: emulated, it is many times slower."""
+        """Only what the hardware has: emulated, bfloat16 is many times slower."""
         if asked != "auto":
             return asked
         if self.device.type == "cuda":
-            native = torch.cuda.is_bf16_supported(including_emulation=False)
-        else:
-            native = self.device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()
-        return "bfloat16" if native else "float32"
+            generation = torch.cuda.get_device_capability(self.device)[0]
+            return "bfloat16" if generation >= 8 else "float16" if generation == 7 else "float32"
+        is_native = self.device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()
+        return "bfloat16" if is_native else "float32"
+
+    def autocast(self, asked: Precision) -> torch.autocast:
+        precision = self.precision(asked)
+        dtype = torch.float16 if precision == "float16" else torch.bfloat16
+        return torch.autocast(self.device.type, dtype, enabled=precision != "float32")
 
 
 @contextmanager
@@ -48,9 +63,13 @@ def claim(device_name: str) -> Iterator[Hardware]:
     joins = several and not dist.is_initialized()
     if joins:
         dist.init_process_group("nccl" if device.type == "cuda" else "gloo", timeout=_PATIENCE)
+    ranks = Ranks(dist.get_rank(), dist.get_world_size()) if dist.is_initialized() else Ranks()
     try:
-        ranks = Ranks(dist.get_rank(), dist.get_world_size()) if dist.is_initialized() else Ranks()
         yield Hardware(device, ranks)
+    except Exception as error:
+        # Leaving the group would wait for the others, which are waiting for this process.
+        joins = joins and is_shared(error)
+        raise
     finally:
         if joins:
             dist.destroy_process_group()

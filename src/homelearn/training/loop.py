@@ -9,7 +9,7 @@ from dataclasses import replace
 from typing import Literal, Protocol
 
 from homelearn.core.method import Output, Step, Views
-from homelearn.errors import HomelearnError
+from homelearn.errors import HomelearnError, shared
 from homelearn.training.hardware import reusing_memory
 from homelearn.training.trainer import Trainer
 
@@ -57,11 +57,12 @@ def run_steps(
                     checkpointer.observe(step, output)
                 bad_steps = 0 if output else bad_steps + 1
                 if bad_steps >= min(MOST_BAD_STEPS_IN_A_ROW, step.total):
-                    raise HomelearnError(
+                    problem = HomelearnError(
                         f"The loss or its gradient was not finite in {bad_steps} steps in a row, "
                         f"up to step {step.index + 1}. The last checkpoint is kept. Start a new "
                         "run with a lower --learning-rate, or with --precision float32."
                     )
+                    raise shared(problem)
             now = time.monotonic()
             flags = [signal.SIGTERM in received, signal.SIGINT in received, now >= deadline]
             *stops, due = ranks.anyone([*flags, now - saved_at >= save_every], trainer.device)

@@ -5,7 +5,6 @@ from collections import defaultdict
 from typing import Any, NamedTuple
 
 import torch
-from timm.optim.lars import Lars
 from torch import nn
 
 from homelearn.core.method import Group, Method, Step
@@ -47,6 +46,8 @@ class Optimiser:
         if rest and options.optimiser == "sgd":
             self._parts.append(torch.optim.SGD(rest, momentum=0.9, fused=True))
         elif rest and options.optimiser == "lars":
+            from timm.optim.lars import Lars
+
             self._parts.append(Lars(rest, momentum=0.9, trust_coeff=0.02, trust_clip=True))
         elif rest:
             self._parts.append(torch.optim.AdamW(rest, fused=True))

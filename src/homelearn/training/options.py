@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 
 from homelearn.config.option import Amount, Help, Positive, Section, Several, Share, Whole
 
-Precision = Literal["auto", "float32", "bfloat16"]
+Precision = Literal["auto", "float32", "bfloat16", "float16"]
 
 
 class LoopOptions(Section):

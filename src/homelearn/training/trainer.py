@@ -4,6 +4,7 @@ import copy
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import torch
@@ -17,6 +18,9 @@ from homelearn.training.global_norm import global_batch_norm
 from homelearn.training.hardware import Hardware
 from homelearn.training.optimiser import Optimiser
 from homelearn.training.options import LoopOptions, OptimiserOptions
+
+# Small gradients would vanish in float16, so its loss is scaled up as far as they stay finite.
+FIRST_LOSS_SCALE, STEPS_A_DOUBLING = 2.0**14, 1000
 
 
 class Trainer:
@@ -44,8 +48,10 @@ class Trainer:
         )
         self.device = hardware.device
         self.method = method.to(self.device).train()
-        self.mixed_precision = hardware.precision(loop.precision) == "bfloat16"
-        dtype = torch.bfloat16 if self.mixed_precision else next(method.parameters()).dtype
+        self._autocast = partial(hardware.autocast, precision := hardware.precision(loop.precision))
+        self.in_bfloat16 = precision == "bfloat16"
+        self._loss_scale = FIRST_LOSS_SCALE if precision == "float16" else None
+        dtype = torch.bfloat16 if self.in_bfloat16 else next(method.parameters()).dtype
         self._optimiser = Optimiser(method, optimiser, dtype)
         self._statistics = [
             buffer
@@ -82,11 +88,17 @@ class Trainer:
             torch.compiler.cudagraph_mark_step_begin()
         with (
             seeded_torch(step.seed, "layers", step.index, ranks.rank, device=self.device),
-            torch.autocast(self.device.type, torch.bfloat16, enabled=self.mixed_precision),
+            self._autocast(),
             global_batch_norm() if ranks.count > 1 else nullcontext(),
         ):
             output: Output = self._parallel(views, step)
-        output.loss.backward()
+        if self._loss_scale is None:
+            output.loss.backward()
+        else:
+            (output.loss * self._loss_scale).backward()
+            for parameter in self.method.parameters():
+                if parameter.grad is not None:
+                    parameter.grad /= self._loss_scale
         return output
 
     def advance(self, views: Views) -> Output | None:
@@ -98,6 +110,10 @@ class Trainer:
             return output
         for buffer, old in zip(self._statistics, before, strict=True):
             buffer.copy_(old)
+        if self._loss_scale and self._loss_scale > 1 and output.loss.isfinite():
+            # Only the scaled gradient overflowed, so the step is taken again.
+            self._loss_scale /= 2
+            return self.advance(views)
         self.step = replace(self.step, index=self.step.index + 1)
         return None
 
@@ -124,6 +140,8 @@ class Trainer:
         self._optimiser.update(self.step)
         self.method.after_step(output, self.step)
         self.step = replace(self.step, index=self.step.index + 1)
+        if self._loss_scale and self.step.index % STEPS_A_DOUBLING == 0:
+            self._loss_scale *= 2
 
     def _is_finite(self, loss: Tensor) -> Tensor:
         # All of these are the same in every process, so all decide alike.
@@ -136,9 +154,12 @@ class Trainer:
             "step": self.step.index,
             "method": self.method.state_dict(),
             "optimiser": self._optimiser.state_dict(),
+            "loss_scale": self._loss_scale,
         }
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         self.step = replace(self.step, index=state["step"])
         self.method.load_state_dict(state["method"])
         self._optimiser.load_state_dict(state["optimiser"])
+        # A run may continue on a card with another precision.
+        self._loss_scale = self._loss_scale and (state.get("loss_scale") or FIRST_LOSS_SCALE)

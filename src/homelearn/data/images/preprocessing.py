@@ -8,13 +8,18 @@ from PIL import Image
 from torch import Tensor
 
 from homelearn.core.devices import send
-from homelearn.data.images.decode import Pixels, UnreadableImage
+from homelearn.data.images.decode import decode
+from homelearn.data.images.raster import Pixels, Raster, UnreadableImage, on_white
+from homelearn.data.options import Axes
 
 Range = tuple[float, float]
 
 TYPE_RANGES = {"uint8": (0.0, 255.0), "uint16": (0.0, 65535.0), "int16": (-32768.0, 32767.0)}
 _LUMA = np.array([0.299, 0.587, 0.114], dtype=np.float32)
 FLAT_IMAGE_VARIANCE = 1e-4
+# A JPEG is decoded at a half, a quarter or an eighth of its size only if this many pixels remain.
+LEAST_DECODED_SIDE = 320
+_SAME_DEPTH = {"uint16": "int16", "int16": "uint16"}
 
 
 @dataclass(frozen=True)
@@ -28,13 +33,50 @@ class Preprocessing:
     mean: tuple[float, ...]
     std: tuple[float, ...]
     normalise_each: bool = False
+    alpha: bool = False
+    """Whether a band that a TIFF calls alpha was so in the training images."""
+    axes: Axes = "auto"
+    tile: int = 0
+    """Where it is not 0, the commands cut images into tiles of this size first."""
 
-    def prepare(self, pixels: Pixels, size: int | None = None) -> Pixels:
+    @property
+    def least_decoded_side(self) -> int:
+        return max(LEAST_DECODED_SIDE, 2 * self.size)
+
+    def read(self, item: object) -> Pixels:
+        return self.prepare(decode(item, self.least_decoded_side, self.axes))
+
+    def opaque(self, raster: Raster) -> Pixels:
+        """On white, if its last band is alpha. The training images have settled that."""
+        may_be_alpha = raster.marks_alpha and raster.samples.shape[2] != self.channels
+        is_alpha = may_be_alpha and (self.alpha or raster.looks_transparent())
+        return on_white(raster.samples) if is_alpha else raster.samples
+
+    def prepare(self, raster: Raster, size: int | None = None) -> Pixels:
         """(C, size, size) float32 in about 0..1. Nothing is clipped."""
-        low, high = self.ranges.get(pixels.dtype.name) or _own_range(pixels)
+        pixels = self.opaque(raster)
+        low, high = self.ranges.get(pixels.dtype.name) or self._other_range(pixels)
         resized = _resize(_with_channels(pixels, self.channels), size or self.size)
         scaled: Pixels = (resized.transpose(2, 0, 1).astype(np.float32) - low) / (high - low)
         return scaled
+
+    def _other_range(self, pixels: Pixels) -> Range:
+        """For a type that training did not see."""
+        name = pixels.dtype.name
+        if name in TYPE_RANGES:
+            return self.ranges.get(_SAME_DEPTH.get(name, name), TYPE_RANGES[name])
+        # Floats and wide integers have no range of their own, so the narrowest that fits is taken.
+        lowest, highest = float(pixels.min()), float(pixels.max())
+        if pixels.dtype.kind == "f" and lowest >= -0.25 and highest <= 1.5:
+            return 0.0, 1.0
+        for low, high in [*sorted(self.ranges.values()), *TYPE_RANGES.values()]:
+            # Floats around 0 were standardised, by statistics that cannot be known.
+            if low <= lowest and highest <= high and (lowest >= 0 or highest - lowest > 255):
+                return low, high
+        raise UnreadableImage(
+            f"has {name} samples from {lowest:g} to {highest:g}, and the encoder was trained on "
+            f"{' and '.join(self.ranges)}. Give floats from 0 to 1"
+        )
 
     def normalise(self, images: Tensor) -> Tensor:
         """Prepared (N, C, H, W) images as the network takes them."""
@@ -60,14 +102,7 @@ def fitted_range(dtype: np.dtype[np.generic], lowest: float, highest: float) -> 
         return low, 2.0 ** max(8, int(max(highest, 0)).bit_length()) - 1
     if highest <= low or (low == 0 and 0.25 < highest <= 1):
         return low, low + 1
-    return low, highest
-
-
-def _own_range(pixels: Pixels) -> Range:
-    if pixels.dtype.name in TYPE_RANGES:
-        return TYPE_RANGES[pixels.dtype.name]
-    # Floats and wide integers have no telling range of their own, beyond the custom of 0..1.
-    return fitted_range(pixels.dtype, float(pixels.min()), max(1.0, float(pixels.max())))
+    return TYPE_RANGES["uint8"] if low == 0 and 64 < highest <= 255 else (low, highest)
 
 
 def _with_channels(pixels: Pixels, channels: int) -> Pixels:

@@ -5,7 +5,6 @@ import io
 import pickle
 import re
 import struct
-import tarfile
 import zlib
 from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager
@@ -14,9 +13,11 @@ from typing import Any
 
 import numpy as np
 
-from homelearn.data.images.decode import Pixels
+from homelearn.data.images.decode import opened
+from homelearn.data.images.raster import Pixels
 from homelearn.data.sources.arrays import Part, parts_source
 from homelearn.data.sources.source import Source, Split
+from homelearn.data.sources.trees import Tree
 from homelearn.errors import HomelearnError, explained
 
 _CIFAR_BYTES = 3 * 32 * 32
@@ -27,44 +28,31 @@ _CIFAR_FILE = re.compile(
 _IDX_IMAGES = re.compile(r"(train|t10k|test)-images[-.]idx3-ubyte(\.gz)?$")
 
 
-def official_source(root: Path, files: Sequence[str]) -> Source | None:
-    """The data set among `files`, if they hold one."""
-    idx = [name for name in files if _IDX_IMAGES.search(name)]
-    cifar = [name for name in files if _CIFAR_FILE.fullmatch(name.rpartition("/")[2])]
-    names = {Path(name).name for name in cifar}
-    if not names & {"data_batch_1", "data_batch_1.bin", "meta", "fine_label_names.txt"}:
-        cifar = []
+def official_source(tree: Tree) -> Source | None:
+    """The data set among the tree's files, if they hold one."""
+    root = tree.path
+    idx = [name for name in tree.names if _IDX_IMAGES.search(name) and not tree.archives]
+    cifar = [name for name in tree.names if _CIFAR_FILE.fullmatch(name.rpartition("/")[2])]
+    names = {Path(name).name.removesuffix(".bin") for name in cifar}
+    is_hundred = "train" in names and names & {"meta", "fine_label_names.txt"}
+    cifar = cifar if "data_batch_1" in names or is_hundred else []
     folders = {Path(name).parent for name in idx + cifar}
     if not folders:
         return None
     if len(folders) > 1:
         raise HomelearnError(f"{root} holds several data sets. Name one: {root / min(folders)}.")
-    paths = [root / name for name in idx or cifar]
+    paths, contents = [root / name for name in idx or cifar], {}
     with _damage_named(root):
-        parts = _idx_parts(paths) if idx else _cifar_parts({p.name: p.read_bytes() for p in paths})
-    return parts_source(str(root), parts, paths)
-
-
-def cifar_archive_source(path: Path) -> Source:
-    contents = {}
-    with _damage_named(path), tarfile.open(path) as archive:
-        for member in archive:
-            name = member.name.rpartition("/")[2]
-            if (
-                member.isfile()
-                and _CIFAR_FILE.fullmatch(name)
-                and (file := archive.extractfile(member))
-            ):
-                contents[name] = file.read()
-        parts = _cifar_parts(contents)
-    if not parts:
-        raise HomelearnError(f"{path} is not an official CIFAR archive. Unpack it first.")
-    return parts_source(str(path), parts, [path])
+        for name, item in zip(cifar, tree.items(cifar), strict=True):
+            with opened(item) as file:
+                contents[Path(name).name] = file.read()
+        parts = _idx_parts(paths) if idx else _cifar_parts(contents)
+    return parts_source(str(root), parts, tree.archives or paths)
 
 
 def _damage_named(path: Path) -> AbstractContextManager[None]:
     of_content = (ValueError, LookupError, TypeError, AttributeError, pickle.UnpicklingError)
-    of_packing = (EOFError, tarfile.TarError, struct.error, zlib.error, gzip.BadGzipFile)
+    of_packing = (EOFError, struct.error, zlib.error, gzip.BadGzipFile)
     return explained(f"{path} does not hold the official files, whole", *of_content, *of_packing)
 
 

@@ -1,12 +1,14 @@
 """What every kind of DATA becomes: named images, with labels, splits and groups where known."""
 
 import hashlib
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+import os
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Literal, Self
 
 from homelearn.core.seeds import generator
+from homelearn.errors import HomelearnError
 
 Split = Literal["train", "val", "test", "other"]
 
@@ -16,6 +18,7 @@ SPLIT_NAMES: dict[str, Split] = {
     "val": "val",
     "valid": "val",
     "validation": "val",
+    "dev": "val",
     "test": "test",
     "testing": "test",
 }
@@ -33,14 +36,28 @@ class Source:
     """The files that the images come from. There are none for data in memory."""
     groups: Sequence[str | None] | None = None
     root: Path | None = None
-    """Where each image is a file, the folder that `names` are relative to."""
-    table: Path | None = None
+    """Where the images are files, or tiles of them, the folder that `names` are relative to."""
+    tables: Sequence[Path] = ()
+    rules: Sequence[str] = ()
+    """How the layout was read, in words."""
+    left_out: Mapping[str, str] = field(default_factory=dict)
+    """The files that are no images of the set, with the reason."""
+    label_flaw: str = ""
+    """Why the labels cannot be trusted. Only what needs them fails."""
+    tile: int = 0
+    tile_labels: Mapping[str, str] = field(default_factory=dict)
+    """From a table's rows that name single tiles."""
 
     def __len__(self) -> int:
         return len(self.names)
 
     def indices(self, split: Split) -> list[int]:
         return [index for index, own in enumerate(self.splits) if own == split]
+
+    def labelled(self) -> list[int]:
+        if self.label_flaw:
+            raise HomelearnError(self.label_flaw)
+        return [index for index, label in enumerate(self.labels) if label is not None]
 
     def sampled(self, most: int) -> Self:
         """With at most this many training images, or all for 0. The rest are set aside."""
@@ -55,7 +72,7 @@ class Source:
     def inputs(self) -> list[Path]:
         """The tables and arrays that this was read from, which no output may replace."""
         files = self.files() if self.files and self.root is None else ()
-        return [Path(file) for file in (*files, self.table) if file]
+        return [*map(Path, files), *self.tables]
 
     def fingerprint(self) -> str:
         """Changes when any file, label, split or group does."""
@@ -66,10 +83,10 @@ class Source:
         """Changes when any file does. None where that cannot be told without reading."""
         if self.files is None:
             return None
-        digest = hashlib.sha256()
+        digest = hashlib.sha256(f"tiles of {self.tile}".encode() * bool(self.tile))
         for file in self.files():
             try:
-                stat = Path(file).stat()
+                stat = os.stat(file)
                 # The change time also moves when a tool restores the modification time.
                 facts = (str(file), stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns)
                 digest.update(ascii(facts).encode())

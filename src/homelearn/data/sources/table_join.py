@@ -1,114 +1,154 @@
-"""Joining a label table's rows to image files, by path and never by position."""
+"""Joining a label table's rows to images, by path and never by position."""
 
 import posixpath
+import re
 import unicodedata
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import cached_property
 from pathlib import Path
 
 from homelearn.core.messages import log
 from homelearn.core.text import some_of
-from homelearn.data.sources.folders import folder_source, shared_folder
-from homelearn.data.sources.label_table import Row, read_label_table
+from homelearn.data.sources.label_table import Row
+from homelearn.data.sources.layout import joined_spellings
 from homelearn.data.sources.source import Source, Split, trainable
 from homelearn.errors import HomelearnError
 
+TILE_PLACE = re.compile(r"#x=\d+,y=\d+$")
 
-def table_source(table: Path, images: Sequence[str], whole_folder: bool) -> Source:
-    """`images` lie under the table's folder.
 
-    All are taken with `whole_folder`; otherwise, those in the folder that the rows point into.
-    Images without a row have no label, and are still trained on.
-    """
-    rows = _rows_by_image(table, images)
-    if not whole_folder:
-        inside = shared_folder(list(rows))
-        images = [name for name in images if name.startswith(inside)]
-    if len(rows) < len(images):
-        without = [name for name in images if name not in rows]
-        log.warning(
-            f"{len(without)} images have no row in {table}, and so no label: {some_of(without)}"
+class Finder:
+    """Finds the images that a cell names."""
+
+    def __init__(self, names: Sequence[str], root: Path | None) -> None:
+        self._names, self._exact = names, set(names)
+        self._bases = (
+            [base.as_posix() for base in (root.absolute(), root.resolve())] if root else []
         )
 
-    source = folder_source(table.parent, images)
-    joined = [rows.get(name) for name in images]
+    def exact(self, cell: str, folder: str = "") -> str | None:
+        path = self._relative(cell)
+        return next((each for each in (folder + path, cell, path) if each in self._exact), None)
+
+    def matches(self, cell: str, folder: str = "") -> list[str]:
+        """The image at that path, or else those whose path ends so, with or without its suffix."""
+        if name := self.exact(cell, folder):
+            return [name]
+        folded = _fold(path := self._relative(cell))
+        last = posixpath.basename(folded)
+        stems = (last, posixpath.splitext(last)[0])
+        near = {n for stem in stems for n in self._by_stem.get(stem, ()) if n.startswith(folder)}
+        same = [name for name in near if unicodedata.normalize("NFC", name) == folder + path]
+        return same or sorted(
+            name
+            for name in near
+            for form in {_fold(name), posixpath.splitext(_fold(name))[0]}
+            if f"/{form}".endswith(f"/{folded}")
+        )
+
+    def one(self, row: Row) -> str | None:
+        """For a row that names a tile of an image that is not yet tiled, the tile's name."""
+        matches, place = self.matches(row.path, row.folder), TILE_PLACE.search(row.path)
+        if not matches and place:
+            matches = [n + place[0] for n in self.matches(row.path[: place.start()], row.folder)]
+        if len(matches) > 1:
+            raise HomelearnError(
+                f"{row.table}, line {row.line}: '{some_of([row.path])}' could be any of "
+                f"{some_of(matches)}. Give its path from the table's folder."
+            )
+        return matches[0] if matches else None
+
+    @cached_property
+    def _by_stem(self) -> dict[str, list[str]]:
+        by_stem = defaultdict(list)
+        for name in self._names:
+            by_stem[posixpath.splitext(posixpath.basename(_fold(name)))[0]].append(name)
+        return by_stem
+
+    def _relative(self, cell: str) -> str:
+        path = posixpath.normpath(cell.replace("\\", "/"))
+        for base in self._bases if Path(path).is_absolute() else ():
+            path = path.removeprefix(base.rstrip("/") + "/")
+        return path
+
+
+def joined(source: Source, table_rows: Sequence[Row], alone: bool = False) -> Source:
+    """The source with the rows' labels, splits and groups.
+
+    Images without a row have no label, and are still trained on. Unless the table stands `alone`,
+    they keep that of their folder where the table lies elsewhere, or has no label at all.
+    """
+    rows, flaw = _rows_by_image(source, table_rows)
+    tables = some_of(sorted({row.table for row in table_rows}))
+    found = [rows.get(name) for name in source.names]
+    has_labels = any(row.has_label_column if alone else row.label for row in table_rows)
+    covered = tuple({row.folder for row in table_rows}) if has_labels else ()
+    tiles = {k: row.label for k, row in rows.items() if row.label and TILE_PLACE.search(k)}
+    without = [name for name in source.names if name not in rows and name.startswith(covered)]
+    if without and not (alone or tiles):
+        log.warning(
+            f"{len(without)} images have no row in {tables}, and so no label: {some_of(without)}"
+        )
+
+    labels = [
+        (row.label if row else None) if name.startswith(covered) else own
+        for name, row, own in zip(source.names, found, source.labels, strict=True)
+    ]
     splits: list[Split] = [
         row.split if row and row.split else own
-        for row, own in zip(joined, source.splits, strict=True)
+        for row, own in zip(found, source.splits, strict=True)
     ]
-    groups = [row.group if row else None for row in joined]
+    groups = [row.group if row else None for row in found]
     _report_divided_groups(groups, splits)
-    has_labels = any(row.label for row in rows.values())
+    rules = source.rules[:-1] if "" in covered else source.rules
     return replace(
         source,
-        description=str(table),
-        table=table,
-        labels=[row.label if row else None for row in joined] if has_labels else source.labels,
+        labels=joined_spellings(labels),
         splits=trainable(splits),
-        groups=groups if any(groups) else None,
+        groups=groups if any(groups) else source.groups,
+        rules=[*rules, f"Rows of {tables} are joined to the images by path."],
+        label_flaw=flaw,
+        tile_labels=tiles,
     )
 
 
-def _rows_by_image(table: Path, images: Sequence[str]) -> dict[str, Row]:
-    by_stem: dict[str, list[str]] = defaultdict(list)
-    for name in images:
-        by_stem[posixpath.splitext(posixpath.basename(_fold(name)))[0]].append(name)
-
+def _rows_by_image(source: Source, table_rows: Sequence[Row]) -> tuple[dict[str, Row], str]:
+    """And the first disagreement between rows, if there is one."""
+    finder, table = Finder(source.names, source.root), table_rows[0].table
     rows: dict[str, Row] = {}
-    missing, repeated = [], []
-    for row in read_label_table(table):
-        matches = _matches(row.path, table.parent, by_stem)
-        if len(matches) > 1:
-            raise HomelearnError(
-                f"{table}, line {row.line}: '{some_of([row.path])}' could be any of "
-                f"{some_of(matches)}. Give its path from the table's folder."
-            )
-        if not matches:
+    missing, repeated, flaw = [], [], ""
+    for row in table_rows:
+        if (name := finder.one(row)) is None:
             missing.append(f"{row.path} (line {row.line})")
             continue
-        earlier = rows.setdefault(matches[0], row)
-        if replace(row, line=earlier.line, path=earlier.path) != earlier:
-            raise HomelearnError(
-                f"{table}: lines {earlier.line} and {row.line} disagree about {some_of(matches)}."
-            )
-        if earlier is not row:
+        earlier = rows.setdefault(name, row)
+        if (row.label, row.split, row.group) != (earlier.label, earlier.split, earlier.group):
+            lines = f"lines {earlier.line} and {row.line}"
+            flaw = flaw or f"{row.table}: {lines} disagree about {some_of([name])}."
+            rows[name] = replace(earlier, label=None)
+        elif earlier is not row:
             repeated.append(f"{row.path} (line {row.line})")
     if not rows:
         raise HomelearnError(
-            f"No row of {table} names an image under {table.parent}: {some_of(missing, 3)}."
+            f"No row of {table} names an image of {source.description}: {some_of(missing, 3)}."
         )
     if missing:
         log.warning(f"{len(missing)} rows of {table} name a missing image: {some_of(missing)}")
     if repeated:
         log.warning(f"{len(repeated)} duplicate rows of {table} count once: {some_of(repeated)}")
-    return rows
+    if flaw:
+        log.warning(flaw)
+    return rows, flaw
 
 
 def _fold(name: str) -> str:
     return unicodedata.normalize("NFC", name).casefold()
 
 
-def _matches(cell: str, root: Path, by_stem: dict[str, list[str]]) -> list[str]:
-    """The image at that path, or else those whose path ends so, with or without its extension."""
-    path = posixpath.normpath(cell.replace("\\", "/"))
-    if Path(path).is_absolute():
-        for base in (root.absolute(), root.resolve()):
-            path = path.removeprefix(base.as_posix().rstrip("/") + "/")
-    folded = _fold(path)
-    last = posixpath.basename(folded)
-    candidates = {*by_stem.get(last, ()), *by_stem.get(posixpath.splitext(last)[0], ())}
-    exact = [name for name in candidates if unicodedata.normalize("NFC", name) == path]
-    return exact or sorted(
-        name
-        for name in candidates
-        for form in (_fold(name), posixpath.splitext(_fold(name))[0])
-        if f"/{form}".endswith(f"/{folded}")
-    )
-
-
 def _report_divided_groups(groups: Sequence[str | None], splits: Sequence[Split]) -> None:
     pairs = set(zip(groups, splits, strict=True))
     divided = sorted({g for g, split in pairs if g and split != "train" and (g, "train") in pairs})
     if divided:
-        log.warning(f"Groups on both sides of the split flatter the scores: {some_of(divided)}")
+        log.warning(f"These groups lie on both sides of the split: {some_of(divided)}")

@@ -1,7 +1,7 @@
 """The audit: how much the features of any embeddings repeat each other."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -23,6 +23,7 @@ from homelearn.tasks.audit.result import Audit
 from homelearn.tasks.audit.triples import dependent_triples, triple_detection_limit
 from homelearn.tasks.audit.verdict import verdict
 from homelearn.tasks.health import collapse, effective_rank
+from homelearn.tasks.unit_rows import distinct_rows
 
 FEWEST_ROWS = 20
 MOST_ROWS = 10_000
@@ -62,7 +63,7 @@ def sample_of(array: Any, seed: int) -> Sample:
 
 
 def audit_sample(sample: Sample, seed: int = 0, most_features: int = MOST_FEATURES) -> Audit:
-    values = _checked(sample)
+    values = _checked(distinct := _without_repeats(sample))
     rng = generator(seed, "audit")
     values = values[torch.from_numpy(rng.permutation(len(values)))]
     names: Sequence[int | str] = sample.names or range(values.shape[1])
@@ -83,6 +84,7 @@ def audit_sample(sample: Sample, seed: int = 0, most_features: int = MOST_FEATUR
         "sampling": {
             "seed": seed,
             "rows": len(z),
+            "repeated_rows": len(sample.values) - len(distinct.values),
             "features_tested": len(drawn),
             "rows_in_moment_tests": len(shuffled),
             "features_whitened": len(whitened),
@@ -97,6 +99,16 @@ def audit_sample(sample: Sample, seed: int = 0, most_features: int = MOST_FEATUR
         **_named_dependence(tested, tested_names),
     }
     return Audit(**result, verdict=verdict(result))
+
+
+def _without_repeats(sample: Sample) -> Sample:
+    """A repeat is no new evidence. But rows of a few discrete values repeat by chance, and stay."""
+    if not sample.values.size or len(firsts := distinct_rows(sample.values)) == len(sample.values):
+        return sample
+    richest = max(len(np.unique(column)) for column in sample.values.T)
+    if richest < max(FEWEST_ROWS, len(firsts) / 2):
+        return sample
+    return replace(sample, values=sample.values[firsts])
 
 
 def _checked(sample: Sample) -> Tensor:

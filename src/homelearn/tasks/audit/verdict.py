@@ -69,6 +69,8 @@ def _findings(audit: Figures) -> Iterator[str]:
 
 
 def _limits(audit: Figures) -> Iterator[str]:
+    if repeats := audit["sampling"]["repeated_rows"]:
+        yield f"{repeats} repeated rows were left out."
     if (limit := audit["triple_detection_limit"]) is not None:
         yield (
             f"Detection limit: one triple with a mixed moment under {limit:.2f} would probably be "

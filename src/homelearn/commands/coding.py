@@ -1,0 +1,115 @@
+"""`embed --bits`: binary codes, from a coder that is fitted once and stored with the run."""
+
+from pathlib import Path
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+
+from homelearn.commands.collection import Collection, check_count
+from homelearn.commands.sheets import sheet, write_sheet_beside
+from homelearn.core.files import PathLike, replacing, write_whole
+from homelearn.core.messages import log
+from homelearn.core.results import Blocks, Result
+from homelearn.errors import HomelearnError
+from homelearn.reports.sheet import Gallery
+from homelearn.runs.folder import Run
+from homelearn.runs.stored import read_tensors, tensor_bytes
+from homelearn.tasks.unit_rows import UnitRows, distinct_rows, sample_of
+
+FORMAT = 1
+MOST_BITS, MOST_FITTED, ROWS_A_BIT, NEIGHBOURS = 256, 20_000, 2, 20
+SHOWN = 8
+
+Coder = dict[str, torch.Tensor]
+
+
+class Codes(Result):
+    codes: NDArray[np.uint8]
+    """(N, bits / 8), as `numpy.packbits` gives them."""
+    paths: list[str]
+
+    def blocks(self) -> Blocks:
+        distinct = len(np.unique(self.codes, axis=0))
+        return [f"{len(self.paths)} codes of {8 * self.codes.shape[1]} bits, {distinct} distinct."]
+
+
+def encode(collection: Collection, bits: int, method: str, out: PathLike | None) -> Codes:
+    assert collection.reader
+    if check_count(bits, "--bits") % 8 or bits > MOST_BITS:
+        raise HomelearnError(f"--bits must be a multiple of 8, up to {MOST_BITS}, not {bits}.")
+    if method not in ("home", "pm"):
+        raise HomelearnError(f"--coder cannot be {method!r}. Choose from home, pm.")
+    coder = _stored_coder(collection.reader.run, collection, bits, method)
+    rows = UnitRows(collection.embedded.embeddings, coder["centre"])
+    logits = torch.cat([_logits(coder, rows[block]) for block in rows.blocks()])
+    result = Codes(codes=np.packbits((logits > 0).numpy(), axis=1), paths=collection.embedded.paths)
+    if out is not None:
+        with replacing(Path(out)) as partial, partial.open("wb") as file:
+            np.savez(file, codes=result.codes, paths=np.array(result.paths, dtype=str))
+        page = sheet(collection, "The bits", "The images farthest on each side.", _sides(logits))
+        beside = write_sheet_beside(Path(out), page)
+        log.info(f"Wrote {len(result.paths)} codes to {out}, and what each bit means to {beside}")
+    return result
+
+
+def _stored_coder(run: Run, collection: Collection, bits: int, method: str) -> Coder:
+    file = run.path / f"coder-{method}-{bits}.safetensors"
+    if not run.is_finished:
+        raise HomelearnError(
+            f"Codes would not stay comparable while {run} trains. Finish it first."
+        )
+    if not file.exists():
+        coder = _fitted(collection.rows, bits, method)
+        try:
+            with run.claimed():
+                # Another process may have been quicker, and its codes must stay valid.
+                if not file.exists():
+                    write_whole(file, tensor_bytes(coder, FORMAT))
+        except OSError as error:
+            log.warning(
+                f"The coder cannot be stored in {run}, so codes of other data will differ: {error}"
+            )
+            return coder
+    return read_tensors(file, FORMAT)[0]
+
+
+def _fitted(rows: UnitRows, bits: int, method: str) -> Coder:
+    from homelearn.estimators import FactorialCode, PredictabilityMinimization
+
+    sample = rows[sample_of(len(rows), MOST_FITTED)].numpy()
+    sample = sample[distinct_rows(sample.round(4))]
+    if ROWS_A_BIT * bits > len(sample):
+        raise HomelearnError(
+            f"{bits} bits need {ROWS_A_BIT * bits} different images to be fitted, and there are "
+            f"{len(sample)}. Give fewer --bits, or more images."
+        )
+    log.info(f"Fitting a coder of {bits} bits to {len(sample):,} images.")
+    kind = FactorialCode if method == "home" else PredictabilityMinimization
+    fitted = kind(bits, n_neighbors=NEIGHBOURS, hidden_units=256, random_state=0).fit(sample)
+    arrays = zip(
+        ("hidden", "output", "hidden_bias", "output_bias"),
+        [*fitted.coefs_, *fitted.intercepts_],
+        strict=True,
+    )
+    return {"centre": rows.centre} | {name: torch.from_numpy(own).float() for name, own in arrays}
+
+
+def _logits(coder: Coder, units: torch.Tensor) -> torch.Tensor:
+    hidden = (units @ coder["hidden"] + coder["hidden_bias"]).tanh()
+    return hidden @ coder["output"] + coder["output_bias"]
+
+
+def _sides(logits: torch.Tensor) -> list[Gallery]:
+    shown = max(1, min(SHOWN, len(logits) // 2, 512 // logits.shape[1]))
+    return [
+        Gallery(
+            f"Bit {bit}",
+            f"1 in {float((own > 0).float().mean()):.0%} of the images",
+            [
+                [(p, str(side)) for p in own.topk(shown, largest=bool(side)).indices.tolist()]
+                for side in (0, 1)
+            ],
+        )
+        for bit, own in enumerate(logits.T)
+    ]

@@ -1,0 +1,33 @@
+"""Keeping two processes out of one folder."""
+
+import errno
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import filelock
+
+from homelearn.errors import HomelearnError
+
+_NO_LOCKS = (errno.ENOLCK, errno.ENOSYS, errno.EOPNOTSUPP)
+
+
+@contextmanager
+def locked(file: Path, patience: float, refusal: str) -> Iterator[None]:
+    """The system frees the lock when a process dies. Some network file systems have no locks."""
+    marker = file.with_name(f"{file.name}.held")
+    lock: filelock.BaseFileLock = filelock.FileLock(file, timeout=patience)
+    try:
+        try:
+            lock.acquire()
+        except OSError as error:
+            if error.errno not in _NO_LOCKS:
+                raise
+            refusal += f" If that is not so, delete {marker}."
+            (lock := filelock.SoftFileLock(marker, timeout=patience)).acquire()
+    except filelock.Timeout as error:
+        raise HomelearnError(refusal) from error
+    try:
+        yield
+    finally:
+        lock.release()

@@ -1,0 +1,37 @@
+"""Large float32 matrix products, made fast on x86 CPUs.
+
+torch hands them to MKL, which takes nearly twice as long as oneDNN on an AMD CPU. As a 1×1
+convolution, the same product goes to oneDNN.
+"""
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+# Below this many multiplications, preparing the convolution costs more than it saves.
+_WORTHWHILE = 2**25
+
+
+def products(rows: Tensor, others: Tensor, bias: Tensor | None = None) -> Tensor:
+    """`F.linear`: (..., D) and (M, D) give (..., M), but for rounding."""
+    if not _goes_to_onednn(rows, others):
+        return F.linear(rows, others, bias)
+    cells = rows.reshape(1, -1, 1, rows.shape[-1]).movedim(-1, 1)
+    output = F.conv2d(cells, others[:, :, None, None], bias).movedim(1, -1)
+    return output.reshape(*rows.shape[:-1], -1)
+
+
+def add_product(total: Tensor, left: Tensor, right: Tensor, factor: float = 1) -> None:
+    """total += factor · left @ right"""
+    if _goes_to_onednn(left, right.T):
+        total.add_(products(left, right.T), alpha=factor)
+    else:
+        total.addmm_(left, right, alpha=factor)
+
+
+def _goes_to_onednn(rows: Tensor, others: Tensor) -> bool:
+    if torch.compiler.is_exporting() or torch.is_autocast_enabled("cpu"):
+        return False
+    uses_mkl = rows.is_cpu and rows.dtype == torch.float32 and torch.backends.mkl.is_available()
+    is_tall = others.ndim == 2 and rows.numel() >= 16 * rows.shape[-1]
+    return uses_mkl and is_tall and rows.numel() * len(others) >= _WORTHWHILE

@@ -1,0 +1,79 @@
+"""The formats that Pillow opens. It keeps only 8 bits of colour, so deeper ones go elsewhere."""
+
+import math
+import re
+from typing import IO
+
+import imagecodecs
+import numpy as np
+from PIL import ExifTags, Image, ImageOps
+
+from homelearn.data.images.raster import Header, Pixels, Raster, on_white, upright
+
+_FORMATS = ("JPEG", "PNG", "WEBP", "BMP", "GIF", "PPM", "TIFF", "JPEG2000", "AVIF")
+_DEEP_MODES = {"F": "float32", "I": "int32", "I;16": "uint16", "I;16B": "uint16", "I;16L": "uint16"}
+_GREY_MODES = ("1", "L", "LA")
+_DEEP_NETPBM = re.compile(rb"P[56](?:(?:\s|#.*\n)+\d+){2}(?:\s|#.*\n)+(\d{3,5})\s")
+_ROWS_AT_ONCE = 1024
+
+
+def pillow_header(file: IO[bytes]) -> Header:
+    head = _head(file)
+    with Image.open(file, formats=_FORMATS) as image:
+        return image_header(image, _is_deep(head, image))
+
+
+def image_header(image: Image.Image, is_deep: bool = False) -> Header:
+    bands = 1 if image.mode in (*_GREY_MODES, *_DEEP_MODES) else 3
+    dtype = "uint16" if is_deep else _DEEP_MODES.get(image.mode, "uint8")
+    return Header(image.height, image.width, bands, dtype)
+
+
+def read_with_pillow(file: IO[bytes], at_least: int | None) -> Raster:
+    head = _head(file)
+    with Image.open(file, formats=_FORMATS) as image:
+        (header := image_header(image)).check()
+        if not _is_deep(head, image):
+            if at_least is not None:
+                image.draft(None, (at_least, at_least))
+            return Raster(from_pillow(image))
+        if netpbm := _DEEP_NETPBM.match(head):
+            file.seek(netpbm.end())
+            shape = header.height, header.width, header.bands
+            return Raster(np.frombuffer(file.read(2 * math.prod(shape)), ">u2").reshape(shape))
+        orientation = image.getexif().get(ExifTags.Base.Orientation, 1)
+        file.seek(0)
+        decoder = imagecodecs.png_decode if image.format == "PNG" else imagecodecs.jpeg2k_decode
+        samples = np.atleast_3d(decoder(file.read()))
+        return Raster(upright(samples if samples.shape[2] % 2 else on_white(samples), orientation))
+
+
+def from_pillow(image: Image.Image) -> Pixels:
+    if image.getexif().get(ExifTags.Base.Orientation, 1) != 1:
+        image = ImageOps.exif_transpose(image)
+    if image.mode in _DEEP_MODES:
+        return np.asarray(image)
+    mode = "L" if image.mode in _GREY_MODES else "RGB"
+    if not image.has_transparency_data:
+        return np.asarray(image if image.mode == mode else image.convert(mode))
+    flat = np.empty((image.height, image.width, len(mode)), np.uint8)
+    for top in range(0, image.height, _ROWS_AT_ONCE):
+        rows = image.crop((0, top, image.width, min(image.height, top + _ROWS_AT_ONCE)))
+        flat[top : top + _ROWS_AT_ONCE] = on_white(np.asarray(rows.convert(f"{mode}A")))
+    return flat
+
+
+def _head(file: IO[bytes]) -> bytes:
+    head = file.read(1024)
+    file.seek(0)
+    return head
+
+
+def _is_deep(head: bytes, image: Image.Image) -> bool:
+    if image.format == "JPEG2000":
+        # In the codestream's first segment, this byte is the first band's depth less 1.
+        start = head.find(b"\xff\x4f\xff\x51")
+        return 0 <= start < len(head) - 42 and head[start + 42] & 0x7F >= 8
+    if image.format == "PPM":
+        return bool((netpbm := _DEEP_NETPBM.match(head)) and int(netpbm[1]) > 255)
+    return image.format == "PNG" and head[24] == 16

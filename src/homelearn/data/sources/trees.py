@@ -1,0 +1,171 @@
+"""Named files, in a folder or in archives. An archive is read in place, and never unpacked."""
+
+import os
+import posixpath
+import re
+import struct
+import tarfile
+import zipfile
+import zlib
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, field
+from functools import partial
+from itertools import groupby
+from lzma import LZMAError
+from pathlib import Path
+
+from homelearn.data.images.decode import Member
+from homelearn.errors import HomelearnError, explained
+
+ARCHIVE_SUFFIX = re.compile(r"\.(zip|tar|tgz|tar\.(gz|bz2|xz))$", re.IGNORECASE)
+MOST_MEMBER_BYTES = 2**29
+MOST_MEMBERS = 5_000_000
+# An archive may unpack to this many times its size, or to 1 GiB. Images come nowhere near.
+MOST_EXPANSION, ALWAYS_ALLOWED_BYTES = 200, 2**30
+_SYSTEM_FOLDERS = {"__MACOSX", "@eaDir", "$RECYCLE.BIN", "System Volume Information"}
+_SMALL_FILE_BYTES = 4096
+_SIDECARS = (".cls", ".json")
+
+
+@dataclass(frozen=True)
+class Tree:
+    path: Path
+    names: list[str]
+    """In the order that is cheapest to read."""
+    items: Callable[[Sequence[str]], Iterator[object]]
+    """What `decode` takes, for names in that order."""
+    archives: Sequence[Path] = ()
+    sidecars: dict[str, bytes] = field(default_factory=dict)
+    """The small .cls and .json files of tar shards, which are read while listing."""
+
+
+def folder_tree(root: Path, names: list[str]) -> Tree:
+    prefix = os.path.join(root, "")
+    return Tree(root, names, lambda wanted: (prefix + name for name in wanted))
+
+
+def list_files(root: Path) -> list[str]:
+    """The visible files at any depth, relative to `root`, sorted. Links are followed."""
+
+    def walk(folder: str, prefix: str, above: tuple[Path, ...]) -> Iterator[str]:
+        real = Path(folder).resolve()
+        if any(ancestor.is_relative_to(real) for ancestor in above):
+            return
+        with os.scandir(folder) as entries:
+            for entry in entries:
+                if _is_hidden(entry.name):
+                    continue
+                if os.path.isdir(entry) if entry.is_symlink() else entry.is_dir():
+                    yield from walk(entry.path, f"{prefix}{entry.name}/", (*above, real))
+                elif entry.is_symlink() or entry.is_file():
+                    yield prefix + entry.name
+
+    return sorted(walk(str(root), "", ()))
+
+
+def archive_tree(path: Path) -> Tree:
+    with _damage_named(path):
+        return _zip_tree(path) if path.suffix.lower() == ".zip" else _tar_tree(path)
+
+
+def shards_tree(root: Path, archives: Sequence[str]) -> Tree:
+    """Each name begins with its archive's."""
+    trees = {archive: archive_tree(root / archive) for archive in archives}
+    homes = {f"{archive}/{name}": archive for archive in archives for name in trees[archive].names}
+
+    def items(wanted: Sequence[str]) -> Iterator[object]:
+        for archive, own in groupby(wanted, homes.__getitem__):
+            yield from trees[archive].items([name[len(archive) + 1 :] for name in own])
+
+    sidecars = {f"{a}/{k}": v for a, tree in trees.items() for k, v in tree.sidecars.items()}
+    return Tree(root, list(homes), items, [root / archive for archive in archives], sidecars)
+
+
+def _zip_tree(path: Path) -> Tree:
+    with zipfile.ZipFile(path) as archive:
+        limits, members = _Limits(path), {}
+        for member in archive.infolist():
+            if member.flag_bits & 1:
+                raise HomelearnError(f"{path} is encrypted. Unpack it first.")
+            if name := limits.admit(member.filename, member.file_size, not member.is_dir()):
+                members[name] = member
+
+    def read(member: zipfile.ZipInfo) -> bytes:
+        # ZipFile lets one thread read at a time, and parses the directory on each opening.
+        with path.open("rb") as file:
+            file.seek(member.header_offset + 26)
+            file.seek(sum(struct.unpack("<HH", file.read(4))), os.SEEK_CUR)
+            return zipfile.ZipExtFile(file, "r", member).read(member.file_size)
+
+    def items(wanted: Sequence[str]) -> Iterator[object]:
+        return (Member(partial(read, members[name])) for name in wanted)
+
+    return Tree(path, sorted(members), items, [path])
+
+
+def _tar_tree(path: Path) -> Tree:
+    limits, places, sidecars = _Limits(path), dict[str, tuple[int, int]](), {}
+    with tarfile.open(path) as archive:
+        is_plain = hasattr(archive.fileobj, "raw")
+        links = defaultdict(list)
+        for member in archive:
+            is_file = member.isfile() or member.islnk()
+            if not (name := limits.admit(member.name, member.size, is_file)):
+                continue
+            if member.islnk():
+                links[posixpath.normpath(member.linkname)].append(name)
+                continue
+            places[name] = member.offset_data, member.size
+            if name.endswith(_SIDECARS) and member.size <= _SMALL_FILE_BYTES:
+                sidecars[name] = archive.fileobj.read(member.size)
+    places |= {name: places[to] for to, own in links.items() if to in places for name in own}
+
+    def read(offset: int, size: int) -> bytes:
+        with path.open("rb") as file:
+            file.seek(offset)
+            return file.read(size)
+
+    def items(wanted: Sequence[str]) -> Iterator[object]:
+        if is_plain:
+            yield from (Member(partial(read, *places[name])) for name in wanted)
+            return
+        with _damage_named(path), tarfile.open(path) as archive:
+            for (offset, size), alike in groupby(wanted, places.__getitem__):
+                archive.fileobj.seek(offset)
+                yield from [archive.fileobj.read(size)] * len(list(alike))
+
+    # A compressed archive can be read only forwards.
+    names = sorted(places) if is_plain else sorted(places, key=places.__getitem__)
+    return Tree(path, names, items, [path], sidecars)
+
+
+class _Limits:
+    def __init__(self, path: Path) -> None:
+        self._path, self._members = path, 0
+        self._room = max(ALWAYS_ALLOWED_BYTES, MOST_EXPANSION * path.stat().st_size)
+
+    def admit(self, name: str, size: int, is_file: bool) -> str | None:
+        """The member's name as a relative path, unless it is hidden or no file."""
+        self._members, self._room = self._members + 1, self._room - size
+        problem = ""
+        if size > MOST_MEMBER_BYTES:
+            problem = f"holds {name}, which is over the limit of {MOST_MEMBER_BYTES >> 20} MiB"
+        elif self._room < 0:
+            problem = f"unpacks to over the limit of {MOST_EXPANSION} times its size"
+        elif self._members > MOST_MEMBERS:
+            problem = f"holds over the limit of {MOST_MEMBERS:,} files"
+        if problem:
+            raise HomelearnError(f"{self._path} {problem}. If you trust it, unpack it first.")
+        parts = [part for part in re.split(r"[/\\]", name) if part not in ("", ".", "..")]
+        return "/".join(parts) if is_file and not any(map(_is_hidden, parts)) else None
+
+
+def _is_hidden(name: str) -> bool:
+    return name.startswith(".") or name in _SYSTEM_FOLDERS
+
+
+def _damage_named(path: Path) -> AbstractContextManager[None]:
+    kinds = (EOFError, OSError, tarfile.TarError, zipfile.BadZipFile, zlib.error, LZMAError)
+    return explained(f"{path} is damaged, or is no archive", *kinds)

@@ -1,0 +1,1 @@
+"""The local page. It calls the same tasks as the commands do."""

@@ -1,0 +1,89 @@
+"""`label`: a local page on which to look at images, label a few, and review the rest."""
+
+import secrets
+import socket
+import threading
+import time
+import webbrowser
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import uvicorn
+from torch import nn
+
+from homelearn.commands.collection import Given, open_collection
+from homelearn.core.files import PathLike
+from homelearn.core.messages import log
+from homelearn.core.results import Blocks, Shown
+from homelearn.errors import HomelearnError, explained
+from homelearn.labelling.app import create_app
+from homelearn.labelling.session import Session
+from homelearn.labelling.table import LabelTable
+
+LOOPBACK = "127.0.0.1"
+
+
+class Page(Shown):
+    """The page at `address`, which is served until `stop`."""
+
+    def __init__(self, session: Session, port: int) -> None:
+        with explained(f"Cannot listen on --port {port}", OSError, OverflowError):
+            listener = socket.create_server((LOOPBACK, port))
+        secret = secrets.token_urlsafe(24)
+        self.address = f"http://{LOOPBACK}:{listener.getsockname()[1]}/{secret}/"
+        options: dict[str, Any] = {"log_config": None, "access_log": False, "proxy_headers": False}
+        config = uvicorn.Config(create_app(session, secret), lifespan="off", ws="none", **options)
+        self._server = uvicorn.Server(config)
+        self._thread = threading.Thread(target=self._server.run, args=([listener],), daemon=True)
+        self._thread.start()
+
+    @property
+    def is_serving(self) -> bool:
+        return self._thread.is_alive()
+
+    def stop(self) -> None:
+        self._server.should_exit = True
+        self._thread.join()
+
+    def to_dict(self) -> dict[str, str]:
+        return {"address": self.address}
+
+    def blocks(self) -> Blocks:
+        return [self.address]
+
+
+def label(
+    run: Given,
+    data: object = None,
+    labels: PathLike | None = None,
+    *,
+    port: int = 0,
+    browser: bool = True,
+    wait: bool = True,
+    device: str = "auto",
+    network: nn.Module | None = None,
+) -> Page:
+    """Serve the page, and print its address. `labels` is a CSV table, which may be new.
+
+    It returns at Ctrl-C, or without `wait` as soon as the images are embedded.
+    """
+    if labels is None:
+        raise HomelearnError("Give --labels, the table that the page keeps your labels in.")
+    source = (collection := open_collection(run, data, device, network)).source
+    session = Session(collection, LabelTable(Path(labels), source.names, source.root))
+    print(page := Page(session, port), flush=True)
+    try:
+        if browser:
+            webbrowser.open(page.address)
+        session.load()
+    except BaseException:
+        page.stop()
+        raise
+    if wait:
+        log.info(f"Each label is saved in {labels} at once. Ctrl-C stops the page.")
+        with suppress(KeyboardInterrupt):
+            while page.is_serving:
+                time.sleep(0.2)
+        page.stop()
+    return page

@@ -1,0 +1,26 @@
+"""Contact sheets: galleries in one HTML file, without scripts or network."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from homelearn.reports.page import templates
+
+
+@dataclass(frozen=True)
+class Gallery:
+    title: str
+    note: str
+    rows: Sequence[Sequence[tuple[int, str]]]
+    """Each image's place, and a caption."""
+
+
+def render_sheet(
+    title: str,
+    note: str,
+    galleries: Sequence[Gallery],
+    names: Sequence[str],
+    pictures: Mapping[int, str],
+) -> bytes:
+    page = templates().get_template("sheet.html")
+    facts = {"title": title, "note": note, "galleries": galleries, "names": names}
+    return page.render(facts, pictures=pictures).encode(errors="backslashreplace")

@@ -1,0 +1,77 @@
+"""The kinds in the data: k-means on the leading directions, with a count by the silhouette."""
+
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from homelearn.tasks.index import nearest
+from homelearn.tasks.unit_rows import UnitRows, principal_axes, sample_of
+
+COMPONENTS, MOST_FITTED, MOST_JUDGED = 64, 20_000, 3000
+COUNTS = (*range(2, 13), 14, 16, 20, 25, 32, 40, 50, 64, 80, 100)
+# The silhouette alone goes on rising as classes fall into poses. More clusters must earn more.
+PARSIMONY = 1 / 3
+_FEWEST_A_CLUSTER = 5
+
+
+def find_clusters(rows: UnitRows, count: int | None) -> tuple[Tensor, Tensor]:
+    """Each row's cluster, with the largest as 0, and its cosine with that cluster's centre."""
+    sample = rows[sample_of(len(rows), max(MOST_FITTED, 2 * (count or 0)))]
+    axes = principal_axes(sample, max(COMPONENTS, min(count or 0, 256)))
+    sample = F.normalize(sample @ axes)
+    count = count or _fitting_count(sample[sample_of(len(sample), MOST_JUDGED)])
+    restarts = max(1, min(10, 2_000_000 // (count * len(sample))))
+    centres = F.normalize(k_means(sample, count, restarts)[0])
+    found = [nearest(F.normalize(rows[block] @ axes), centres, 1) for block in rows.blocks()]
+    typicality, clusters = (torch.cat(parts)[:, 0] for parts in zip(*found, strict=True))
+    return clusters.bincount().argsort(descending=True, stable=True).argsort()[clusters], typicality
+
+
+def cluster_members(clusters: Tensor, typicality: Tensor) -> list[list[int]]:
+    """The places in each cluster that has any, the most typical first."""
+    order = typicality.argsort(descending=True, stable=True)
+    order = order[clusters[order].argsort(stable=True)]
+    return [own.tolist() for own in order.split(clusters.bincount().tolist()) if len(own)]
+
+
+def k_means(
+    rows: Tensor, count: int, restarts: int = 1, weights: Tensor | None = None
+) -> tuple[Tensor, Tensor]:
+    """The centres, and each row's."""
+    from sklearn.cluster import KMeans
+
+    start = "k-means++" if count <= 1000 else "random"
+    model = KMeans(count, init=start, n_init=restarts, max_iter=50, random_state=0)
+    with _quiet():
+        model.fit(rows.numpy(), sample_weight=None if weights is None else weights.numpy())
+    return torch.from_numpy(model.cluster_centers_), torch.from_numpy(
+        model.labels_.astype(np.int64)
+    )
+
+
+def _fitting_count(rows: Tensor) -> int:
+    distances = torch.cdist(rows, rows).fill_diagonal_(0)
+
+    def merit(count: int) -> float:
+        clusters = k_means(rows, count, 3 if count <= 16 else 1)[1][:, None]
+        members = F.one_hot(clusters[:, 0], count).float()
+        sums, sizes = distances @ members, members.sum(0)
+        own = sums.gather(1, clusters)[:, 0] / (sizes[clusters[:, 0]] - 1)
+        other = (sums / sizes).nan_to_num(9).scatter(1, clusters, 9).amin(1)
+        return float(((other - own) / other.maximum(own)).nan_to_num(0).mean() / count**PARSIMONY)
+
+    counts = [count for count in COUNTS if count <= max(2, len(rows) // _FEWEST_A_CLUSTER)]
+    return max(counts, key=merit) if len(rows) > 1 else 1
+
+
+@contextmanager
+def _quiet() -> Iterator[None]:
+    """scikit-learn warns of fewer distinct rows than clusters. The empty ones are simply unused."""
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Number of distinct clusters")
+        yield

@@ -1,0 +1,56 @@
+"""Odd images, and labels that are probably wrong."""
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from homelearn.core.products import products
+from homelearn.tasks.index import Nearest
+from homelearn.tasks.unit_rows import UnitRows
+
+NEIGHBOURS = 10
+FEWEST_A_CLASS = 3
+RIDGE, RIDGE_A_ROW = 1.0, 1e-4
+# The neighbours' votes weigh this much beside the regression.
+VOTE_WEIGHT = 0.7
+
+
+def oddness(rows: UnitRows, graph: Nearest) -> Tensor:
+    """How far each row is from its neighbours, and from the usual length. The median row has 1."""
+    lengths = torch.cat([rows.raw(block).norm(dim=1) for block in rows.blocks()]).clamp(min=1e-30)
+    distance = (1 - graph[0].clamp(min=-1)).mean(1).nan_to_num(1)
+    unusual = (lengths / lengths.median()).log().abs()
+    excess = (unusual - 4 * unusual.median()).clamp(0, 2)
+    return distance / distance.median().clamp(min=1e-6) * (3 * excess).exp()
+
+
+def label_doubts(rows: UnitRows, labels: Tensor, votes: Tensor) -> tuple[Tensor, Tensor]:
+    """For labelled rows: by how much another class leads their own, and which one.
+
+    Each row is judged without its own label: by ridge regression, which leaves one out in closed
+    form, and by `votes`, the (rows, neighbours) labels of its neighbours, with −1 for none.
+    """
+    sizes, width = labels.bincount(), len(rows.centre) + 1
+    weights = (sizes[sizes > 0].median() / sizes[labels]).sqrt().clamp(max=10)
+
+    def inputs(block: slice) -> Tensor:
+        return F.pad(rows[block], (0, 1), value=1)
+
+    gram = (RIDGE + RIDGE_A_ROW * len(rows)) * torch.eye(width, dtype=torch.float64)
+    sums = torch.zeros(len(sizes), width)
+    for block in rows.blocks():
+        weighted = weights[block, None] * (x := inputs(block))
+        gram += products(weighted.T, x.T)
+        sums.index_add_(0, labels[block], weighted)
+    inverse = torch.linalg.inv(gram).float()
+    coefficients, found = sums @ inverse, []
+    for block in rows.blocks():
+        x, own = inputs(block), labels[block, None]
+        leverage = weights[block, None] * (products(x, inverse) * x).sum(1, keepdim=True)
+        scores = products(x, coefficients).scatter_add_(1, own, -leverage) / (1 - leverage)
+        cast = (votes[block] >= 0) / torch.arange(2, votes.shape[1] + 2).sqrt()
+        scores.scatter_add_(1, votes[block].clamp(min=0), VOTE_WEIGHT * F.normalize(cast, p=1))
+        best, suggested = scores.scatter(1, own, -torch.inf).max(1)
+        found.append((best - scores.gather(1, own)[:, 0], suggested))
+    doubts, suggestions = (torch.cat(parts) for parts in zip(*found, strict=True))
+    return doubts.masked_fill(sizes[labels] < FEWEST_A_CLASS, -torch.inf), suggestions

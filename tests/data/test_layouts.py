@@ -1,0 +1,120 @@
+import json
+
+import numpy as np
+import pytest
+from images import QUICK, save, stripe_array, write_classes
+from torch import nn
+
+import homelearn
+from homelearn.data.sources.layout import find_masks, read_layout
+from homelearn.data.sources.opening import open_source
+
+IMAGE = stripe_array(1)[0]
+
+
+@pytest.mark.parametrize(
+    "names",
+    [
+        "images/1.jpg *masks/1.png",
+        "train/images/1.jpg *train/labels/1.png val/images/2.jpg *val/labels/2.png",
+        "JPEGImages/1.jpg *SegmentationClass/1.png",
+        "train/1.jpg *train_masks/1_mask.gif",
+        "1.tif *1_mask.tif 2_gt.tif",
+        "a7/images/a7.png *a7/masks/cell1.png *a7/masks/cell2.png",
+        "test/crack/000.png *ground_truth/crack/000_mask.png train/good/000.png",
+        "mask/1.jpg no_mask/1.jpg",
+        "with_mask/1.jpg without_mask/1.jpg",
+        "gt/1.jpg coupe/1.jpg sedan/1.jpg",
+        "masks/1.png masks/2.png",
+    ],
+)
+def test_masks_are_those_with_a_star(names):
+    masks = {name[1:] for name in names.split() if name[0] == "*"}
+    assert find_masks(names.replace("*", "").split()) == masks
+
+
+@pytest.mark.parametrize(
+    ("names", "expected"),
+    [
+        ("leaf_train/a/1 leaf_test/a/2", "train:a test:a"),
+        ("train2017/a/1 val2017/b/2", "train:a val:b"),
+        ("TrainSet/a/1 DevSet/a/2", "train:a val:a"),
+        ("seg_train/seg_train/a/1 seg_test/seg_test/a/2 seg_pred/3", "train:a test:a other:None"),
+        ("train/train/1 train/bus/2 test/train/3", "train:train train:bus test:train"),
+        ("a/train/1 a/test/2 b/train/3", "train:a test:a train:b"),
+        ("train/1 test_tube/2", "train:train train:test_tube"),
+        ("preview set/train/a/1 set/test/b/2", "other:None train:a test:b"),
+        ("train/a/1 test/a/2 unlabeled/3", "train:a test:a train:None"),
+        ("train/a/images/1 test/images/2", "train:a test:None"),
+        ("cat/1 cat/2 Cat/3 A/4 a/5", "train:cat train:cat train:cat train:A train:a"),
+    ],
+)
+def test_splits_and_classes(names, expected):
+    layout = read_layout(names.split())
+    assert [
+        f"{s}:{label}" for s, label in zip(layout.splits, layout.labels, strict=True)
+    ] == expected.split()
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("metadata.csv", "file_name,label\n0.png,a\n1.png,b\n"),
+        (
+            "metadata.jsonl",
+            '{"file_name": "1.png", "label": "b"}\n{"file_name": "0.png", "label": "a"}',
+        ),
+        ("labels.csv", "image,a,b\n0,1.0,0.0\n1,0.0,1.0\n"),
+        ("val_annotations.txt", "0.png\ta\t0\t0\n1.png\tb\t0\t0\n"),
+    ],
+)
+def test_a_table_labels_the_images_of_its_own_folder(name, content, tmp_path):
+    for path in ("train/c/0.png", "val/0.png", "val/1.png"):
+        save(tmp_path / path, IMAGE)
+    (tmp_path / "val" / name).write_text(content)
+    assert open_source(tmp_path).labels == ["c", "a", "b"]
+
+
+def test_metadata_without_labels_leaves_the_folders_classes(tmp_path):
+    (write_classes(tmp_path, 1) / "metadata.csv").write_text("file_name,text\ndown/down00.png,hi\n")
+    assert len(open_source(tmp_path).labelled()) == 3
+
+
+@pytest.mark.parametrize(
+    "table", [b"down00,a\n", b"path,label\ndown00,b\xeate\n", b"image,a,b\ndown00,1,1\n"]
+)
+def test_flawed_labels_stop_only_what_needs_them(table, run, tmp_path):
+    (write_classes(tmp_path, 2) / "labels.csv").write_bytes(table)
+    assert len(homelearn.embed(run, tmp_path).paths) == 6
+    with pytest.raises(homelearn.HomelearnError, match=r"labels\.csv"):
+        homelearn.evaluate(run, tmp_path)
+
+
+def test_inspect_names_every_file_that_is_left_out_and_train_begins_alike(cli, tmp_path):
+    root = write_classes(tmp_path / "data", 4)
+    save(root / "down" / "photo.download", IMAGE, format="PNG")
+    save(root / "down" / "down00_mask.png", IMAGE)
+    save(root / "loose.png", IMAGE[:8, :, 0])
+    for name in ("meta", "raw.nef", "down/empty.png"):
+        (root / name).write_text("" if "empty" in name else "text")
+    found = json.loads(cli("inspect", root, "--json")[1])
+    assert (found["images"], found["unlabelled"], found["bands"]) == (14, 1, 3)
+    assert (found["classes"], found["sizes"]) == (
+        {"across": 4, "checks": 4, "down": 5},
+        {"16x16": 13, "16x8": 1},
+    )
+    assert [own["path"] for own in found["skipped"]] == [
+        "down/down00_mask.png",
+        "down/empty.png",
+        "meta",
+        "raw.nef",
+    ]
+    assert "Sub-folders name the classes" in cli("inspect", root)[1]
+    flags = ["--no-pretrained", "--epochs=0"]
+    assert "Classes: across (4)" in cli("train", root, "--out", tmp_path / "run", *flags)[2]
+
+
+def test_a_module_may_end_in_pooling(tmp_path):
+    network = nn.Sequential(nn.Conv2d(3, 8, 3), nn.AdaptiveAvgPool2d(1))
+    run = homelearn.train(stripe_array(12), tmp_path, encoder=network, **QUICK)
+    assert np.shape(homelearn.load(run, network=network).embed(stripe_array(2))) == (2, 8)

@@ -1,0 +1,57 @@
+import numpy as np
+import pytest
+import tifffile
+from images import QUICK, photographs, read_rows, save
+
+import homelearn
+from homelearn.data.images import raster
+from homelearn.data.images.decode import decode
+from homelearn.data.sources.opening import open_source
+
+SCENE = photographs(1, size=150)[0, :100]
+WRITERS = {
+    "tiled": {"tile": (32, 48), "compression": "zlib"},
+    "strips": {"rowsperstrip": 7, "compression": "lzw"},
+    "plain": {"byteorder": ">"},
+    "planes": {"tile": (32, 32), "planarconfig": "separate", "photometric": "rgb"},
+    "pages": {"rowsperstrip": 9, "compression": "zlib", "photometric": "minisblack"},
+}
+
+
+@pytest.mark.parametrize("kind", WRITERS)
+def test_a_tiff_past_the_limit_is_read_by_region_to_its_edges(kind, tmp_path, monkeypatch):
+    monkeypatch.setattr(raster, "MOST_PIXELS", 7000)
+    scene = SCENE.astype(np.uint16)
+    stored = scene.transpose(2, 0, 1) if kind in ("planes", "pages") else scene
+    tifffile.imwrite(tmp_path / "a.tif", stored, **WRITERS[kind])
+    source = open_source(tmp_path, tile=40)
+    places = [(top, left) for top in (0, 40, 60) for left in (0, 40, 80, 110)]
+    assert source.names == [f"a.tif#x={left},y={top}" for top, left in places]
+    for (top, left), item in zip(places[1::2], source.fetch(range(1, 12, 2)), strict=True):
+        assert np.array_equal(decode(item).samples, scene[top : top + 40, left : left + 40])
+
+
+@pytest.mark.parametrize("level", [4, 243])
+def test_background_is_left_out_with_a_count(level, tmp_path):
+    slide = np.random.default_rng(0).normal(level, 2, (128, 256, 3)).clip(0, 255).astype(np.uint8)
+    slide[:64, :128], slide[100:112, 200:212] = SCENE[:64, :128], 120
+    save(tmp_path / "a.png", slide)
+    found = homelearn.inspect(tmp_path, tile=64)
+    assert (found.images, found.groups) == (3, 1)
+    assert "5 more are empty background" in str(found)
+
+
+def test_a_run_remembers_its_tiles_and_no_split_parts_a_file(tmp_path):
+    for place, image in enumerate(photographs(8)):
+        save(tmp_path / "data" / "ab"[place % 2] / f"{place}.png", image)
+    run = homelearn.train(data := tmp_path / "data", tmp_path / "run", tile=16, **QUICK)
+    scores = homelearn.evaluate(run, data, baselines=False)
+    assert (scores.scored_images, scores.test_images % 9) == (72, 0)
+
+    homelearn.select(run, data, 4, tmp_path / "todo.csv")
+    rows = [f'"{row["path"]}",{n % 2}\n' for n, row in enumerate(read_rows(tmp_path / "todo.csv"))]
+    for table in (tmp_path / "tiles.csv", data / "tiles.csv"):
+        table.write_text("path,label\n" + "".join(rows))
+        assert len(homelearn.predict(run, data, table).paths) == 68
+    (tmp_path / "files.csv").write_text("path,label\na/0.png,x\nb/1.png,y\n")
+    assert homelearn.predict(run, data, tmp_path / "files.csv").labelled == 18
