@@ -7,7 +7,6 @@ DATA holds a folder with train/ and test/ for each set. Results go to benchmarks
 """
 
 import argparse
-import json
 import shutil
 from pathlib import Path
 from statistics import fmean
@@ -16,15 +15,13 @@ import timm
 import torch
 from adapting_controls import controls
 from PIL import Image
+from shared_sets import FIVE, store, stored
 from timing import hardware, interleaved, ratio, timed_command
 
 import homelearn
-from homelearn.core.files import write_whole
 from homelearn.models.options import DEFAULT_BACKBONE
 from homelearn.runs.folder import Run
 
-RESULTS = Path(__file__).parent / "results" / "adapting.json"
-FIVE = ("blood", "eurosat", "grocery", "radar", "textures")
 SETS = (*FIVE, "cifar3k")
 TIMED_IMAGES = 96
 # The controls train on the default's cached views, which `train` removes when it finishes.
@@ -32,10 +29,6 @@ KEEPING_VIEWS = (
     "import sys; from homelearn.runs.folder import Run; from homelearn.cli.main import main; "
     "Run.drop_cache = lambda run: None; sys.exit(main())"
 )
-
-
-def stored() -> dict[str, dict]:
-    return json.loads(RESULTS.read_text()) if RESULTS.exists() else {}
 
 
 def three(scores: dict) -> list[float]:
@@ -108,10 +101,8 @@ if __name__ == "__main__":
     given = parser.parse_args()
     for part in given.parts if given.work else ():
         for name in given.sets:
-            if {"controls": "without the MLP"}.get(part, part) not in stored().get(name, {}):
-                found = measure(part, given.data / name, given.work / name)
-                results = stored()  # Another part may have been running beside this one.
-                results.setdefault(name, {}).update(found)
-                write_whole(RESULTS, json.dumps(results, indent=1) + "\n")
-                print(name, found, flush=True)
-    print(table(stored()))
+            if {"controls": "without the MLP"}.get(part, part) not in stored("adapting").get(
+                name, {}
+            ):
+                store("adapting", name, measure(part, given.data / name, given.work / name))
+    print(table(stored("adapting")))

@@ -19,7 +19,7 @@ from homelearn.tasks.unit_rows import UnitRows, distinct_rows, sample_of
 
 FORMAT = 1
 MOST_BITS, MOST_FITTED, ROWS_A_BIT, NEIGHBOURS = 256, 20_000, 2, 20
-SHOWN = 8
+HIDDEN_UNITS, SHOWN = 256, 8
 
 Coder = dict[str, torch.Tensor]
 
@@ -86,7 +86,9 @@ def _fitted(rows: UnitRows, bits: int, method: str) -> Coder:
         )
     log.info(f"Fitting a coder of {bits} bits to {len(sample):,} images.")
     kind = FactorialCode if method == "home" else PredictabilityMinimization
-    fitted = kind(bits, n_neighbors=NEIGHBOURS, hidden_units=256, random_state=0).fit(sample)
+    fitted = kind(bits, n_neighbors=NEIGHBOURS, hidden_units=HIDDEN_UNITS, random_state=0).fit(
+        sample
+    )
     arrays = zip(
         ("hidden", "output", "hidden_bias", "output_bias"),
         [*fitted.coefs_, *fitted.intercepts_],

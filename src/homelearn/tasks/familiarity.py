@@ -12,7 +12,7 @@ from homelearn.tasks.unit_rows import sample_of
 MOST_EXAMPLES = 4096
 # The share of the classes' own images that are marked for their direction.
 MARKED_SHARE = 0.035
-_DEVIATIONS, _LEAST_MARGIN, _CLASS_MARGIN = 5, 0.015, 0.1
+_DEVIATIONS, _LEAST_MARGIN, _CLASS_MARGIN = 3.2, 0.015, 0.1
 
 
 class Familiarity(nn.Module):
@@ -59,7 +59,7 @@ def fit_familiarity(
 
     lengths = _log_lengths(rows)
     middle = lengths.median()
-    spread = 1.4826 * (lengths - middle).abs().median() * (1 + 10 / len(rows))
+    spread = 1.4826 * (lengths - middle).abs().median() * (1 + 4 / len(rows))
     margin = (_DEVIATIONS * spread).clamp(min=_LEAST_MARGIN)
     for side, sign in enumerate((-1, 1)):
         # A rare class may itself be unusual, and then gets room of its own.
@@ -80,7 +80,7 @@ def _limit(distances: Tensor) -> float:
         return float(distances.topk(beyond).values[-1])
     # Among so few, the largest may be a stranger's. Tukey's fence does not depend on it.
     low, high = distances.clamp(min=0).sqrt().quantile(torch.tensor([0.25, 0.75]))
-    return float(high + (1.5 + 15 / len(distances)) * (high - low)) ** 2
+    return float(high + (1 + 8 / len(distances)) * (high - low)) ** 2
 
 
 def _log_lengths(rows: Tensor) -> Tensor:
