@@ -1,4 +1,4 @@
-"""The five sets under the default's runs, which `adapting.py` leaves in WORK, and stored results."""
+"""The five sets with the default's runs, which `adapting.py` leaves in WORK; stored results."""
 
 import argparse
 import json

@@ -32,7 +32,7 @@ def timed_command(
 ) -> dict[str, int]:
     """The seconds and the peak MiB of a homelearn command, start-up included."""
     began, command = time.monotonic(), [sys.executable, *entry, *map(str, arguments)]
-    _, status, usage = os.wait4(subprocess.Popen(command).pid, 0)
+    _, status, usage = os.wait4(subprocess.Popen(command, stdout=subprocess.DEVNULL).pid, 0)
     assert status == 0, command
     return {"seconds": round(time.monotonic() - began), "mib": round(usage.ru_maxrss / 1024)}
 

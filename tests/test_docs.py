@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
-from images import write_classes
+from images import read_rows, write_classes
 
 import homelearn
 from homelearn import estimators, losses, moments
@@ -30,18 +30,22 @@ def run_page(name, cli, **names):
 
 
 def test_the_guide(cli, tmp_path, monkeypatch):
+    def with_a_person(*arguments):
+        outcome = cli(*arguments)
+        if arguments[-1] == "labels.csv":
+            rows = [
+                f"{r['path']},{Path(r['path']).parent}\n" for r in read_rows(Path("labels.csv"))
+            ]
+            Path("labels.csv").write_text("path,label\n" + "".join(rows))
+        return outcome
+
     monkeypatch.chdir(tmp_path)
     write_classes(tmp_path / "images", 8)
-    write_classes(tmp_path / "examples", 5, seed=1)
-    names = run_page("guide.md", cli)
-    assert names["nearest"][0] == "across/across00.png"
-    # A single query finds 2 to 5 of its class, by the seed, so every image is a query.
-    rows = names["unit"](names["index"]["embeddings"])
-    nearest = names["paths"][np.argsort(-rows @ rows.T)[:, :5]]
-    assert list(nearest[0]) == list(names["nearest"])
-    classes = np.char.partition(nearest, "/")[..., 0]
-    assert (classes == classes[:, :1]).sum(1).mean() >= 3
-    assert len((tmp_path / "predictions.csv").read_text().splitlines()) == 25
+    names = run_page("guide.md", with_a_person)
+    classes = names["classes"]
+    assert np.char.startswith(classes.paths, classes).mean() > 0.8
+    assert names["matches"].results[0][0]["path"] == "across/across00.png"
+    assert len(read_rows(tmp_path / "predictions.csv")) == 12
 
 
 def commands_in(page):
@@ -54,13 +58,13 @@ def commands_in(page):
     "page", [p for p in PAGES if commands_in(p) and p.name != "guide.md"], ids=lambda p: p.name
 )
 def test_every_command_in_the_docs_runs(page, cli, data, tmp_path, monkeypatch):
-    """But the demo, which has its own test, and the guide's, which run with its Python."""
+    """But the demo and the page, which have their own tests, and the guide's."""
     monkeypatch.chdir(tmp_path)
     for name in ("DATA", "images"):
         shutil.copytree(data / "test", name)
     write_classes(tmp_path / "labelled-images", 3, seed=2)
     for command in commands_in(page):
-        if command != ["demo"]:
+        if command[0] not in ("demo", "label"):
             short = {"train": ["--image-size=28"], "compare": ["--image-size=28", "--seeds=1"]}
             status, _, err = cli(*command, *short.get(command[0], ()))
             assert status == 0, (command, err)

@@ -1,48 +1,40 @@
-"""What can be checked of benchmarks/gpu.py without a GPU."""
+"""A tiny rehearsal of benchmarks/gpu.py."""
 
-import math
+import json
+import shutil
 import time
-from types import SimpleNamespace
 
+import gpu
 import pytest
-from gpu import OutOfTime, Piece, everything
 from images import write_classes
 
 from homelearn.runs.folder import Run
 
 
-def test_a_task_runs_once_and_only_with_enough_time_left(tmp_path):
-    hurried, unhurried = Piece(tmp_path, time.monotonic() + 5), Piece(tmp_path, math.inf)
-    with pytest.raises(OutOfTime):
-        hurried.task("sum", "-c", "print(1 + 1)", needs=60)
-    with pytest.raises(SystemExit, match="sum failed"):
-        unhurried.task("sum", "-c", "1 / 0", needs=60)
-    assert unhurried.task("sum", "-c", "print(1 + 1)", needs=60) == "2\n"
-    assert hurried.task("sum", "-c", "1 / 0", needs=60) == "2\n"
+def test_the_plan_fits_25_minutes_in_pieces_and_a_task_waits_for_enough_time(tmp_path):
+    assert (sum(gpu.PLAN.values()), max(gpu.PLAN.values()) < 9.5 * 60) == (25 * 60, True)
+    with pytest.raises(gpu.OutOfTime):
+        gpu.Tasks(tmp_path, tmp_path, tmp_path, time.monotonic() + 5, rehearse=False).run("losses")
 
 
-def test_a_run_is_trained_and_scored(tmp_path):
-    data, piece = write_classes(tmp_path / "data", 10), Piece(tmp_path, time.monotonic() + 600)
-    assert piece.train_and_score("run", data, "--epochs=2", "--no-pretrained")["linear_top1"] > 50
+@pytest.mark.filterwarnings("ignore::homelearn.CollapseWarning")
+def test_every_task_runs_and_its_results_are_enough_to_go_on(cli, tmp_path, monkeypatch):
+    def in_this_process(self, *arguments):
+        status, out, err = cli(*arguments, "--device=cpu")
+        assert status == 0, err
+        return out
 
+    monkeypatch.setattr(gpu.Tasks, "_homelearn", in_this_process)
+    monkeypatch.setattr(gpu.huggingface_hub, "try_to_load_from_cache", lambda *_: None)
+    data, out, work = write_classes(tmp_path / "data", 4), tmp_path / "out", tmp_path / "work"
+    command = [str(data), str(out), "--work", str(work), "--rehearse", "--tasks"]
+    assert gpu.main([*command, *list(gpu.PLAN)[:-1]]) == 0
+    self_all = Run(work / "self-all").settings
+    shutil.rmtree(work)
+    assert gpu.main([*command, *gpu.PLAN, *gpu.PAPER]) == 0
 
-def test_the_command_accepts_every_run_and_the_control_gets_its_best_weight(cli, tmp_path):
-    write_classes(tmp_path / "data" / "train", 2)
-    runs = {}
-
-    class Rehearsal:
-        def task(self, *arguments, needs):
-            pass
-
-        def train_and_score(self, name, data, *flags):
-            tiny = [*flags, "--encoder=small", "--no-compile", "--max-time=0"]
-            status, _, err = cli("train", data, "--out", tmp_path / name, *tiny)
-            assert status == 0, err
-            runs[name] = SimpleNamespace(**Run(tmp_path / name).settings.to_dict())
-            return {"linear_top1": 80 if name == "tuning-20" else 70}
-
-    everything(Rehearsal(), tmp_path / "data")
-    second, third = runs["order-2"], runs["self-all"]
-    assert (second.orders, second.weight, second.epochs) == ((2,), (20,), 800)
-    assert (third.orders, third.weight, third.epochs) == ((2, 3), (1,), 800)
-    assert (second.head, second.learning_rate) == (third.head, third.learning_rate)
+    assert sorted(run.name for run in work.iterdir()) == sorted(["order-2", *gpu.PAPER])
+    control = Run(work / "order-2").settings
+    assert (control.method.weight, control.loop) == (self_all.method.weight[:1], self_all.loop)
+    assert {file.stem for file in out.iterdir()} == {*gpu.PLAN, *gpu.PAPER}
+    assert "linear_top1" in json.loads((out / "order-2.txt").read_text().splitlines()[1])

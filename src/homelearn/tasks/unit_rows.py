@@ -1,6 +1,7 @@
 """Any encoder's rows as centred unit vectors, a block at a time, so that they may lie on disk."""
 
 import copy
+import mmap
 from collections.abc import Iterator
 from typing import Any, Self
 
@@ -18,6 +19,7 @@ Features = Tensor | NDArray[np.float32]
 Places = NDArray[np.int64]
 
 _ROWS_A_BLOCK = 4096
+_MOST_MAPPED_BYTES = 2**30
 
 
 class UnitRows:
@@ -38,6 +40,8 @@ class UnitRows:
         """It may share the rows' memory."""
         places = places if self._places is None else self._places[places]
         rows = torch.from_numpy(np.require(self.rows[places], np.float32, ["C", "W", "E"]))
+        if self.rows.nbytes > _MOST_MAPPED_BYTES:
+            _release(self.rows)
         if not rows.sum().isfinite() and not rows.isfinite().all():
             raise HomelearnError("The embeddings hold NaN or infinity.")
         return rows
@@ -50,6 +54,15 @@ class UnitRows:
 
     def blocks(self, size: int = _ROWS_A_BLOCK) -> Iterator[slice]:
         return (slice(start, start + size) for start in range(0, len(self), size))
+
+
+def _release(rows: NDArray[Any]) -> None:
+    """The pages of a mapped file count as this process's memory until they are given back."""
+    base: Any = rows
+    while isinstance(base, np.ndarray):
+        base = base.base
+    if isinstance(base, mmap.mmap) and not rows.flags.writeable and hasattr(mmap, "MADV_DONTNEED"):
+        base.madvise(mmap.MADV_DONTNEED)
 
 
 def directions(rows: Tensor, centre: Tensor) -> Tensor:
