@@ -24,6 +24,13 @@ from homelearn.runs.folder import Run
 
 SETS = (*FIVE, "cifar3k")
 TIMED_IMAGES = 96
+FLAGS = {
+    "default": [],
+    # This is the default on a CPU without bfloat16.
+    "float32": ["--precision=float32"],
+    "scratch": ["--no-pretrained"],
+    "last": ["--adapt=last"],
+}
 # The controls train on the default's cached views, which `train` removes when it finishes.
 KEEPING_VIEWS = (
     "import sys; from homelearn.runs.folder import Run; from homelearn.cli.main import main; "
@@ -73,8 +80,7 @@ def measure(part: str, data: Path, work: Path) -> dict[str, dict]:
         return controls(default, data)
     if part == "speed":
         return {part: embedding_speed(data, default)}
-    flags = {"default": [], "scratch": ["--no-pretrained"], "last": ["--adapt=last"]}[part]
-    return {part: trained(data, Run(work / part), *flags)}
+    return {part: trained(data, Run(work / part), *FLAGS[part])}
 
 
 def table(results: dict[str, dict]) -> str:
@@ -92,7 +98,7 @@ def table(results: dict[str, dict]) -> str:
 
 
 if __name__ == "__main__":
-    parts = ["default", "anchor", "speed", "controls", "scratch", "last"]
+    parts = ["default", "anchor", "speed", "controls", "float32", "scratch", "last"]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, nargs="?")
     parser.add_argument("work", type=Path, nargs="?")

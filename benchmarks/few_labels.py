@@ -55,16 +55,17 @@ def ours(pool: Embeddings, known: np.ndarray, test: Embeddings) -> dict[str, flo
 
 
 def curves(own: Set) -> dict[str, list[float]]:
-    pool, test, anchor = own.embedded("train"), own.embedded("test"), own.anchor()
-    is_test = np.array(own.embedded().splits) == "test"
-    classes, labels, rng = len(set(pool.labels)), np.array(pool.labels), np.random.default_rng(0)
+    pool, test, (rows, anchor) = own.embedded("train"), own.embedded("test"), own.anchored()
+    is_test, labels = np.equal(rows.splits, "test"), np.array(rows.labels)
+    classes, rng = len(set(pool.labels)), np.random.default_rng(0)
 
     def drawn(count: int) -> np.ndarray:
-        return rng.permutation(len(labels))[: count * classes]
+        return rng.permutation(len(pool.paths))[: count * classes]
 
-    def usual(known: np.ndarray) -> float:
+    def usual(count: int) -> float:
+        known = rng.permutation(np.flatnonzero(~is_test))[: count * classes]
         model = make_pipeline(StandardScaler(), LogisticRegression(max_iter=1000))
-        model.fit(anchor[~is_test][known], labels[known])
+        model.fit(anchor[known], labels[known])
         return 100 * balanced_accuracy_score(test.labels, model.predict(anchor[is_test]))
 
     at_once, rounds, known = [ours(pool, chosen(pool, n * classes), test) for n in A_CLASS], [], []
@@ -72,7 +73,7 @@ def curves(own: Set) -> dict[str, list[float]]:
         known = chosen(pool, count * classes - len(known), known)
         rounds.append(ours(pool, known, test)["balanced"])
     found = {
-        "The usual way": [np.mean([usual(drawn(n)) for _ in range(3)]) for n in A_CLASS],
+        "The usual way": [np.mean([usual(n) for _ in range(5)]) for n in A_CLASS],
         "predict, random labels": [
             np.mean([ours(pool, drawn(n), test)["balanced"] for _ in range(2)]) for n in A_CLASS
         ],
@@ -135,7 +136,7 @@ def strangers(own: Set) -> dict[str, float]:
 
 def clusters(own: Set) -> dict[str, float]:
     """Adjusted mutual information with the classes, for their true number and for our own."""
-    rows, anchor = own.embedded(), own.anchor()
+    rows, anchor = own.anchored()
     label_of, found = dict(zip(rows.paths, rows.labels, strict=True)), {}
     for name, count in (("true count", len(set(rows.labels))), ("fitted count", None)):
         kinds = homelearn.cluster(rows, count=count)

@@ -13,6 +13,7 @@ from homelearn.embeddings.rows import Embeddings
 from homelearn.runs.folder import Run
 
 FIVE = ("blood", "eurosat", "grocery", "radar", "textures")
+ANCHORED_A_CLASS = 60
 RESULTS = Path(__file__).parent / "results"
 
 
@@ -26,11 +27,16 @@ class Set:
         whole = homelearn.embed(self.run, self.folder)
         return subset(whole, np.flatnonzero([split in (None, own) for own in whole.splits]))
 
-    def anchor(self) -> np.ndarray:
-        """The rows of the backbone as published, in the order of `embedded`."""
-        if not (file := self.run.path.parent / "anchor.npz").exists():
-            np.savez(file, embeddings=homelearn.load(self.run, initial=True).embed(self.folder))
-        return np.load(file)["embeddings"]
+    def anchored(self) -> tuple[Embeddings, np.ndarray]:
+        """The test images and some training images: our rows, and the published backbone's."""
+        whole = self.embedded()
+        is_test, most = np.equal(whole.splits, "test"), ANCHORED_A_CLASS * len(set(whole.labels))
+        drawn = np.random.default_rng(0).permutation(np.flatnonzero(~is_test))[:most]
+        own = subset(whole, np.union1d(drawn, np.flatnonzero(is_test)))
+        if not (file := self.run.path.parent / "anchor.npy").exists():
+            published = homelearn.load(self.run, initial=True)
+            np.save(file, published.embed([self.folder / path for path in own.paths]))
+        return own, np.load(file)
 
 
 def subset(whole: Embeddings, places: np.ndarray) -> Embeddings:

@@ -83,6 +83,7 @@ def test_splits_and_groups(read, caplog):
         ('path,label\n1.png,"a\n2.png,b\n', "line 2: a quotation mark"),
         ("path,label,split\n1.png,a,holdout\n", "'holdout'"),
         ("path,label\n,a\n", "path is empty"),
+        ("path,label\n1.png,a\0\n", "control code"),
         ("path,label\nother.png,a\n", "No row"),
     ],
 )

@@ -182,3 +182,9 @@ def test_ids_and_labels_are_no_features_and_decimal_commas_are_read(header, rng,
     lines = [f"{7 * n},{own},{n % 3}\n" for n, own in enumerate(cells)]
     (tmp_path / "z.csv").write_text(header + "".join(lines))
     assert np.array_equal(read_sample(tmp_path / "z.csv", 0).values, values)
+
+
+def test_a_row_of_totals_is_refused(tmp_path):
+    (tmp_path / "z.csv").write_text("path,a,b\nx,1.5,2.5\ny,1.5,0.5\nTotal,3.0,3.0\n")
+    with pytest.raises(HomelearnError, match="Line 4 sums up"):
+        read_sample(tmp_path / "z.csv", 0)

@@ -21,6 +21,7 @@ SUFFIXES = (".npy", ".npz", ".parquet", ".csv", ".tsv")
 _NOT_FEATURES = re.compile(
     r"|unnamed: 0|__index_level_0__|path|file|name|label|class|(.*[ _])?(id|index|idx)"
 )
+_SUMMARY = re.compile(r"(grand |sub)?totals?:?|sum|mean|average", re.IGNORECASE)
 _TEXT_KEYS = {"path": "paths", "label": "labels", "split": "splits", "group": "groups"}
 
 RowChoice = Callable[[int, int], NDArray[np.int64] | slice]
@@ -160,6 +161,8 @@ def _csv(path: Path, rows: RowChoice) -> EmbeddingsFile:
                 f"Line {line}, column {names[column]!r}: {cells[column]!r} is not a number. "
                 "Numbers take one decimal mark, and no other separator or sign."
             )
+        if any(_SUMMARY.fullmatch(cell) for cell in cells[:2]):
+            raise HomelearnError(f"Line {line} sums up the others, and is no embedding. Delete it.")
         row[:] = own
         for role, place in roles.items():
             cell = cells[place]

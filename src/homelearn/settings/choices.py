@@ -2,6 +2,7 @@
 
 import difflib
 import os
+import re
 import tomllib
 from collections.abc import Mapping
 from dataclasses import replace
@@ -80,10 +81,15 @@ def checked(values: Mapping[str, Any]) -> dict[str, Any]:
 
 def read_config(path: Path) -> dict[str, Any]:
     try:
-        return checked(tomllib.loads(path.read_text(encoding="utf-8-sig")))
+        return checked(tomllib.loads(text := path.read_text(encoding="utf-8-sig")))
     except UnicodeDecodeError as error:
         raise HomelearnError(f"{path} is not UTF-8 text. Save it as UTF-8.") from error
-    except (tomllib.TOMLDecodeError, HomelearnError) as error:
+    except tomllib.TOMLDecodeError as error:
+        # Quoted, the line shows what an editor hides, such as a space that does not break.
+        number = re.search(r"at line (\d+)", str(error))
+        line = f": {text.split(chr(10))[int(number[1]) - 1]!r}" if number else ""
+        raise HomelearnError(f"{path} is not TOML. {error}{line}") from error
+    except HomelearnError as error:
         raise HomelearnError(f"{path}: {error}") from error
 
 

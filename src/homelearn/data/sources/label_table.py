@@ -157,6 +157,10 @@ def _row(table: Path, line: int, cells: list[str], columns: dict[str, int]) -> R
         raise HomelearnError(f"{where}: the path is empty.")
     if any("\n" in cell or "\r" in cell for cell in value.values()):
         raise HomelearnError(f"{where}: a cell runs over several lines. Is a quotation mark open?")
+    if re.search(r"[\x00-\x08\x0e-\x1f]", value.get("label", "")):
+        raise HomelearnError(
+            f"{where}: the label '{printable(value['label'])}' has a control code."
+        )
     split = value.get("split", "").lower()
     if split and split not in SPLIT_NAMES:
         raise HomelearnError(f"{where}: the split is '{printable(split)}', not train, val or test.")
