@@ -36,9 +36,9 @@ def data(tmp_path_factory):
 def run(data, tmp_path_factory):
     """A short finished run on `data`. Do not change it."""
     out = tmp_path_factory.mktemp("run")
-    return homelearn.train(
-        data, out, epochs=20, batch_size=24, augment="photo", device="cpu", pretrained=False
-    )
+    # In its own precision, each machine would get other weights.
+    options = {"device": "cpu", "precision": "float32", "pretrained": False}
+    return homelearn.train(data, out, epochs=20, batch_size=24, augment="photo", **options)
 
 
 @pytest.fixture(scope="session")

@@ -59,7 +59,7 @@ def test_running_out_of_memory_is_explained(cli, data, tmp_path, monkeypatch):
         raise torch.OutOfMemoryError("CUDA out of memory")
 
     monkeypatch.setattr("homelearn.training.trainer.Trainer.advance", exhausted)
-    assert "smaller --batch-size" in cli("train", data, "--out", tmp_path, "--no-pretrained")[2]
+    assert "--batch-size 24" in cli("train", data, "--out", tmp_path, "--no-pretrained")[2]
     monkeypatch.undo()
     assert cli("train", data, "--out", tmp_path, *QUICK_FLAGS)[0] == 0
 

@@ -60,14 +60,14 @@ def test_select_wastes_no_label_on_a_copy(run, tmp_path):
 
 def test_the_walk_ends_in_a_model_that_answers_alike_everywhere(cli, own, tmp_path, monkeypatch):
     images, model = write_classes(tmp_path / "images", 12, seed=4), tmp_path / "model"
-    assert cli("select", own, images, "--count", 9, "--out", tmp_path / "todo.csv")[0] == 0
-    assert (tmp_path / "todo.html").read_text().count("<img") == 9
+    assert cli("select", own, images, "--count", 15, "--out", tmp_path / "todo.csv")[0] == 0
+    assert (tmp_path / "todo.html").read_text().count("<img") == 15
     labels = fill_in(tmp_path / "todo.csv", tmp_path / "elsewhere" / "done.csv")
     save(images / "blank.png", np.zeros((16, 16, 3), np.uint8))
     flags = ["--labelled", labels, "--out", tmp_path / "p.csv", "--save", model, "--json"]
     status, out, _ = cli("predict", own, images, *flags)
     first, *rest = rows = read_rows(tmp_path / "p.csv")
-    assert (status, len(rows), first["path"], first["familiar"]) == (0, 28, "blank.png", "no")
+    assert (status, len(rows), first["path"], first["familiar"]) == (0, 22, "blank.png", "no")
     assert all(row["path"].startswith(row["class"]) for row in rest)
     assert json.loads(out)["accuracy_interval"][1] == 100
 

@@ -55,3 +55,21 @@ def test_a_run_remembers_its_tiles_and_no_split_parts_a_file(tmp_path):
         assert len(homelearn.predict(run, data, table).paths) == 68
     (tmp_path / "files.csv").write_text("path,label\na/0.png,x\nb/1.png,y\n")
     assert homelearn.predict(run, data, tmp_path / "files.csv").labelled == 18
+
+
+def test_a_slide_is_read_again_only_when_it_has_changed(tmp_path, monkeypatch):
+    monkeypatch.setattr("homelearn.core.files._SETTLED_SECONDS", -1)
+    tifffile.imwrite(slide := tmp_path / "slide.tif", SCENE, **WRITERS["tiled"])
+    run = homelearn.train(slide, tmp_path / "run", tile=25, **QUICK)
+    first = homelearn.embed(run, slide)
+    with monkeypatch.context() as patch:
+        patch.setattr("homelearn.data.sources.tiles._Picture", None)
+        again = homelearn.embed(run, slide)
+    assert (again.paths, again.embeddings.tolist()) == (first.paths, first.embeddings.tolist())
+
+    tifffile.imwrite(slide, SCENE[::-1, :100], **WRITERS["tiled"])
+    changed = homelearn.embed(run, slide).embeddings
+    assert len(changed) == 16
+    np.testing.assert_allclose(
+        changed[:1], homelearn.load(run).embed([SCENE[:-26:-1, :25]]), atol=1e-4
+    )

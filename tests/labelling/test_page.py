@@ -58,11 +58,11 @@ def test_labelling_by_keyboard_then_reviewing_and_saving(page, run, tmp_path):
     for _ in range(12):
         name = page.locator("[aria-selected=true]").get_attribute("title")
         page.keyboard.press(str(1 + kinds.index(name.split("/")[0] if "/" in name else "across")))
+    expect(page.locator("#facts")).to_contain_text("12 of 43")
     page.keyboard.press("u")
     expect(page.locator("#facts")).to_contain_text("11 of 43")
-    assert [bool(row["label"]) for row in read_rows(tmp_path / "labels.csv")] == [True] * 11 + [
-        False
-    ]
+    *kept, undone = (row["label"] for row in read_rows(tmp_path / "labels.csv"))
+    assert (len(kept), all(kept), undone) == (11, True, "")
 
     page.get_by_role("link", name="Review").click()
     expect(page.get_by_role("heading", name="Accuracy about")).to_be_visible()

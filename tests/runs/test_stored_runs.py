@@ -49,5 +49,10 @@ def test_stopped_runs_of_format_1_continue_as_they_would_have(name, options, tmp
     given = json.loads((run / "run.json").read_text())["given"]
     assert options.items() <= given.items()
     assert homelearn.train(images, run, device="cpu", **given).is_finished
-    assert np.abs(expected["finished"] - expected["stopped"]).max() > 1e-2
-    np.testing.assert_allclose(homelearn.load(run).embed(images), expected["finished"], atol=1e-3)
+    # The head's batch norm hides a feature's offset, so Adam moves that by each CPU's rounding.
+    learned, error = (
+        expected["finished"] - rows
+        for rows in (expected["stopped"], homelearn.load(run).embed(images))
+    )
+    assert error.std(0).max() < 1e-4 < 1e-3 < learned.std(0).max()
+    assert np.abs(error).max() < 0.3 * np.abs(learned).max()

@@ -107,6 +107,16 @@ def test_an_object_off_centre_has_no_up_and_is_no_photograph():
     assert (seen.upright, seen.centred) == (False, True)
 
 
+@pytest.mark.parametrize(("angles", "turns"), [([0, 90], 0), (range(0, 180, 9), 1)])
+def test_scratches_that_run_across_or_down_are_not_turned_into_each_other(angles, turns, tmp_path):
+    rng, (y, x) = np.random.default_rng(0), np.mgrid[-16:16, -16:16] + 0.5
+    angle = np.radians(np.resize(angles, 200))[:, None, None]
+    distance = y * np.cos(angle) + x * np.sin(angle) + rng.uniform(-10, 10, angle.shape)
+    images = rng.normal(90, 10, distance.shape) + 60 * np.exp(-(distance**2) / 2)
+    run = homelearn.train(images.astype(np.uint8), tmp_path, pretrained=False, epochs=0)
+    assert (run.settings.augment.vertical_flip, run.settings.augment.quarter_turns) == (0.5, turns)
+
+
 @pytest.mark.parametrize("trait", ["brightness", "colour"])
 def test_the_defaults_keep_what_tells_classes_apart(trait, tmp_path):
     labels, rng = np.arange(400) % 4, np.random.default_rng(0)

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Mapping, Sequence
+from contextlib import closing
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -20,6 +21,7 @@ from homelearn.data.sources.source import Source
 from homelearn.embeddings.computing import Embedder, embed_all, embedder_of, fingerprinter
 from homelearn.embeddings.file_source import open_embeddings
 from homelearn.embeddings.rows import Embeddings
+from homelearn.embeddings.store import Store
 from homelearn.errors import HomelearnError
 from homelearn.models.encoder import Encoder
 from homelearn.reports.pictures import data_uri, picture
@@ -42,7 +44,10 @@ class Reader:
 
     def open(self, data: object) -> Source:
         how = self.run.manifest().encoder.preprocessing
-        return open_source(data, how.tile, how.axes)
+        if not how.tile:
+            return open_source(data)
+        with closing(Store(self.run.store_folder, "tiles", "places")) as store:
+            return open_source(data, how.tile, how.axes, store.remembered)
 
     @cached_property
     def encoder(self) -> Encoder:

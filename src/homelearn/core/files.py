@@ -1,7 +1,8 @@
-"""Writing a file so that a kill at any moment leaves the old one or the new one, whole."""
+"""Writing a file so that a kill at any moment leaves it whole, and telling when it changed."""
 
 import os
 import secrets
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -9,6 +10,8 @@ from pathlib import Path
 PathLike = str | os.PathLike[str]
 
 PARTIAL_FILES = ".*.homelearn-partial"
+# Some file systems keep times only this finely, so a newer file could change unnoticed.
+_SETTLED_SECONDS = 2
 
 
 def partial_path(target: Path) -> Path:
@@ -43,3 +46,16 @@ def replacing(target: Path) -> Iterator[Path]:
 def write_whole(target: Path, content: str | bytes) -> None:
     with replacing(target) as partial:
         partial.write_bytes(content.encode() if isinstance(content, str) else content)
+
+
+def file_stamp(item: object) -> str:
+    """Changes when a file does. "" where that is not sure, and for what is no path."""
+    if not isinstance(item, str | os.PathLike):
+        return ""
+    try:
+        stat = os.stat(item)
+    except OSError:
+        return ""
+    if not stat.st_ino or stat.st_ctime > time.time() - _SETTLED_SECONDS:
+        return ""
+    return f"{stat.st_dev} {stat.st_ino} {stat.st_size} {stat.st_mtime_ns} {stat.st_ctime_ns}"

@@ -26,6 +26,7 @@ _UPRIGHT_EFFECT = 0.22
 _UPRIGHT_LAYOUT_EFFECT = 0.45
 # Of the variance, that which the mean image holds. Photographs have under 0.05.
 _CENTRED_SHARE = 0.15
+_AXIAL_RATIO = 3
 
 
 @dataclass(frozen=True)
@@ -43,6 +44,8 @@ class Survey:
     images: int
     alpha: bool = False
     """Whether the band that TIFF files call alpha is so."""
+    axial: bool = False
+    """Whether edges follow the frame, so that "across" and "down" may be different things."""
 
     @property
     def are_photographs(self) -> bool:
@@ -112,6 +115,7 @@ def survey(source: Source, indices: Sequence[int], axes: Axes = "auto") -> Surve
         bool(grey.mean(0).var() > (_CENTRED_SHARE + 1 / len(grey)) * grey.var()),
         len(indices),
         alpha,
+        _is_axial(grey),
     )
 
 
@@ -138,6 +142,18 @@ def _glance(item: object, axes: Axes) -> _Glance:
         height, width = (header := read_header(item, axes)).height, header.width
     looks = raster.looks_transparent() if raster.marks_alpha else None
     return _Glance(max(height, width), bands, pixels.dtype, lowest, highest, samples, looks)
+
+
+def _is_axial(images: Pixels) -> bool:
+    """Things that lie at random angles lean towards the diagonals as much as towards the axes."""
+    falling = images[:, 1:, 1:] - images[:, :-1, :-1]
+    rising = images[:, :-1, 1:] - images[:, 1:, :-1]
+    energy = (falling**2 + rising**2).mean((1, 2)) + 1e-12
+    to_axes, to_diagonals = (
+        (each.mean((1, 2)) / energy).std()
+        for each in (2 * falling * rising, falling**2 - rising**2)
+    )
+    return bool(to_axes > _AXIAL_RATIO * to_diagonals + 0.02)
 
 
 def _is_upright(images: Pixels) -> bool:

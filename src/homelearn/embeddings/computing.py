@@ -2,7 +2,7 @@
 
 import hashlib
 import heapq
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import dataclass
 from functools import cache
@@ -21,7 +21,7 @@ from homelearn.data.images.raster import Pixels
 from homelearn.data.reading import Skipped, read_batches
 from homelearn.data.sources.source import Source
 from homelearn.embeddings.rows import Embeddings
-from homelearn.embeddings.store import Store, content_key, file_stamp
+from homelearn.embeddings.store import Store, content_key
 from homelearn.models.backbones import ModuleBackbone
 from homelearn.models.encoder import Encoder, weights_digest
 
@@ -82,10 +82,13 @@ def embed_batches(
     """The readable images' indices and their rows, a batch at a time."""
     with ExitStack() as stack:
         store = embedder.open_store and stack.enter_context(closing(embedder.open_store()))
-        keys = _known_keys(store, source, indices) if store else {}
+        # Taken before any image is read, so that a change meanwhile is noticed next time.
+        stamps = dict(zip(indices, source.image_stamps(indices), strict=True)) if store else {}
+        known = store.keys(sorted(filter(None, stamps.values()))) if store else {}
+        keys = {index: known[own] for index, own in stamps.items() if own in known}
 
         def computed(wanted: Sequence[int]) -> Iterator[tuple[int, bytes]]:
-            return _computed(embedder, store, source, wanted, skipped)
+            return _computed(embedder, store, source, wanted, stamps, skipped)
 
         def recalled() -> Iterator[tuple[int, bytes]]:
             pairs = iter(keys.items())
@@ -130,36 +133,28 @@ def collected(batches: Batches, source: Source, most: int, row_type: np.dtype[An
     return Embeddings.of(source, kept, table[: len(kept)])
 
 
-def _known_keys(store: Store, source: Source, indices: Sequence[int]) -> dict[int, bytes]:
-    """Of the files that are as they were when the store last read them."""
-    if source.root is None or source.tile:
-        return {}
-    stamps = [*map(file_stamp, source.fetch(indices))]
-    keys = store.keys(sorted(filter(None, stamps)))
-    return {index: keys[own] for index, own in zip(indices, stamps, strict=True) if own in keys}
-
-
 def _computed(
     embedder: Embedder,
     store: Store | None,
     source: Source,
     indices: Sequence[int],
+    stamps: Mapping[int, str],
     skipped: Skipped,
 ) -> Iterator[tuple[int, bytes]]:
-    def row_or_image(item: object) -> tuple[str, bytes, bytes | Pixels]:
+    def row_or_image(item: object) -> tuple[bytes, bytes | Pixels]:
         if store is None:
-            return "", b"", embedder.read(item)
-        stamp, key = file_stamp(item), content_key(item, embedder.preprocessing.axes)
-        return stamp, key, store.rows([key]).get(key) or embedder.read(item)
+            return b"", embedder.read(item)
+        key = content_key(item, embedder.preprocessing.axes)
+        return key, store.rows([key]).get(key) or embedder.read(item)
 
     if not indices:
         return
     for kept, results in read_batches(source, indices, row_or_image, skipped, embedder.batch_size):
-        stamps, keys, found = zip(*results, strict=True)
+        keys, found = zip(*results, strict=True)
         images = {place: each for place, each in enumerate(found) if not isinstance(each, bytes)}
         inferred = embedder.infer(np.stack(list(images.values()))) if images else ()
         new = {place: row.tobytes() for place, row in zip(images, inferred, strict=True)}
         if store:
-            known = {stamp: key for stamp, key in zip(stamps, keys, strict=True) if stamp}
+            known = {stamps[i]: key for i, key in zip(kept, keys, strict=True) if stamps[i]}
             store.add({keys[place]: row for place, row in new.items()}, known)
         yield from ((index, new.get(place, found[place])) for place, index in enumerate(kept))

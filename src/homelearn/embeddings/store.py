@@ -6,12 +6,10 @@ is. So nothing is ever stale, and files may move. It is only a cache, and no fau
 
 import hashlib
 import io
-import os
 import sqlite3
 import threading
-import time
 import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, cast
@@ -26,8 +24,6 @@ CREATE TABLE IF NOT EXISTS rows (key BLOB PRIMARY KEY, crc INTEGER, row BLOB);
 CREATE TABLE IF NOT EXISTS files (stamp TEXT PRIMARY KEY, key BLOB) WITHOUT ROWID;
 """
 _DAMAGED = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
-# Some file systems keep times only this finely, so a newer file could change unnoticed.
-_SETTLED_SECONDS = 2
 _KEYS_A_QUERY = 500
 
 
@@ -39,19 +35,6 @@ def content_key(item: object, axes: Axes) -> bytes:
     raster = decode(item, axes=axes)
     facts = f"{raster.samples.dtype} {raster.samples.shape} {raster.marks_alpha}"
     return hashlib.sha256(facts.encode() + raster.samples.tobytes()).digest()
-
-
-def file_stamp(item: object) -> str:
-    """Changes when a file does, so that its key is known without reading it. "" for other items."""
-    if not isinstance(item, str | os.PathLike):
-        return ""
-    try:
-        stat = os.stat(item)
-    except OSError:
-        return ""
-    if not stat.st_ino or stat.st_ctime > time.time() - _SETTLED_SECONDS:
-        return ""
-    return f"{stat.st_dev} {stat.st_ino} {stat.st_size} {stat.st_mtime_ns} {stat.st_ctime_ns}"
 
 
 class Store:
@@ -83,6 +66,12 @@ class Store:
                 with self._database:
                     self._database.executemany("REPLACE INTO rows VALUES (?, ?, ?)", records)
                     self._database.executemany("REPLACE INTO files VALUES (?, ?)", keys.items())
+
+    def remembered(self, stamp: str, compute: Callable[[], bytes]) -> bytes:
+        """What was computed of a file when it had this stamp."""
+        if not (row := self.rows([key := stamp.encode()]).get(key)):
+            self.add({key: (row := compute())}, {})
+        return row
 
     def close(self) -> None:
         with self._lock:

@@ -84,7 +84,7 @@ def _augment(
     preset, size = _preset(choices, survey, encoder.pretrained), encoder.image_size
     fitted = replace(PRESETS[preset], crop_size=size)
     if preset == "gentle" and not survey.upright:
-        fitted = replace(fitted, vertical_flip=0.5, quarter_turns=1.0)
+        fitted = replace(fitted, vertical_flip=0.5, quarter_turns=0.0 if survey.axial else 1.0)
     if preset == "gentle" and encoder.pretrained:
         fitted = replace(fitted, min_crop=0.3)
     if fixed_size:

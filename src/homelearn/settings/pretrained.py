@@ -18,7 +18,8 @@ from homelearn.training.options import OPTIMISERS, LoopOptions
 
 # The FLOPs of all cached views. On a CPU without bfloat16, that is 3,000 images 4 times.
 BUDGET = {"cpu": 3.6e13, "mps": 3e14, "cuda": 2e15}
-BFLOAT16_CPU_FACTOR = 2
+# A CPU gets more with bfloat16, and for photographs, which seldom wait for a small encoder too.
+LARGER_CPU_FACTOR = 2
 MOST_CACHED_IMAGES = 30_000
 FEWEST_IMAGES, FEWEST_VIEWS = 500, 3
 THUMBNAIL_SIDE = 64
@@ -56,7 +57,7 @@ def fit_adapter(
     flops: int,
 ) -> Settings:
     """`settings` with the adapter's options, for a backbone of so many `blocks` and `flops`."""
-    passes = int(_budget(choices, hardware) / max(flops, 1))
+    passes = int(_budget(choices, hardware, survey) / max(flops, 1))
     most = max(FEWEST_IMAGES, min(MOST_CACHED_IMAGES, passes // FEWEST_VIEWS))
     loop = choices.over(replace(settings.loop, max_images=most))
     images = min(survey.images, loop.max_images or survey.images)
@@ -86,10 +87,12 @@ def pixel_encoder_choices(settings: Settings, given: Mapping[str, Any]) -> Choic
     )
 
 
-def _budget(choices: Choices, hardware: Hardware) -> float:
+def _budget(choices: Choices, hardware: Hardware, survey: Survey) -> float:
     loop, device = choices.over(LoopOptions()), hardware.device.type
-    is_faster = (device, hardware.precision(loop.precision)) == ("cpu", "bfloat16")
-    return BUDGET[device] * loop.budget * (BFLOAT16_CPU_FACTOR if is_faster else 1)
+    is_larger = survey.are_photographs or hardware.precision(loop.precision) == "bfloat16"
+    return (
+        BUDGET[device] * loop.budget * (LARGER_CPU_FACTOR if is_larger and device == "cpu" else 1)
+    )
 
 
 def fit_adapter_training(choices: Choices, settings: Settings, images: int) -> Settings:

@@ -16,7 +16,7 @@ from homelearn.data.sources.layout import shared_folder
 from homelearn.data.sources.official import official_source
 from homelearn.data.sources.source import Source
 from homelearn.data.sources.table_join import Finder, joined
-from homelearn.data.sources.tiles import tiled
+from homelearn.data.sources.tiles import Memory, tiled
 from homelearn.data.sources.trees import (
     ARCHIVE_SUFFIX,
     Tree,
@@ -28,7 +28,9 @@ from homelearn.data.sources.trees import (
 from homelearn.errors import HomelearnError
 
 
-def open_source(data: object, tile: int = 0, axes: Axes = "auto") -> Source:
+def open_source(
+    data: object, tile: int = 0, axes: Axes = "auto", memory: Memory | None = None
+) -> Source:
     """A path, an array, a sequence of images or paths, a torch Dataset, or (images, labels)."""
     if isinstance(data, Source):
         source = data
@@ -37,7 +39,7 @@ def open_source(data: object, tile: int = 0, axes: Axes = "auto") -> Source:
         source = _from_path(Path(data)) if is_path else _from_memory(data)  # type: ignore[arg-type]
     if not len(source):
         raise HomelearnError(f"{source.description} holds no images.")
-    return tiled(source, tile, axes) if tile and not source.tile else source
+    return tiled(source, tile, axes, memory) if tile and not source.tile else source
 
 
 def _from_path(path: Path) -> Source:

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Literal, Self
 
+from homelearn.core.files import file_stamp
 from homelearn.core.seeds import generator
 from homelearn.errors import HomelearnError
 
@@ -47,6 +48,7 @@ class Source:
     tile: int = 0
     tile_labels: Mapping[str, str] = field(default_factory=dict)
     """From a table's rows that name single tiles."""
+    tile_stamps: Sequence[str] = ()
 
     def __len__(self) -> int:
         return len(self.names)
@@ -73,6 +75,12 @@ class Source:
         """The tables and arrays that this was read from, which no output may replace."""
         files = self.files() if self.files and self.root is None else ()
         return [*map(Path, files), *self.tables]
+
+    def image_stamps(self, indices: Sequence[int]) -> Iterable[str]:
+        """Each changes when its image does, so that this need not be read. "" if there is none."""
+        if self.tile:
+            return (self.tile_stamps[index] for index in indices)
+        return map(file_stamp, self.fetch(indices)) if self.root else [""] * len(indices)
 
     def fingerprint(self) -> str:
         """Changes when any file, label, split or group does."""

@@ -1,13 +1,16 @@
 """Cutting large images into tiles, which are read by region where the format allows."""
 
-from collections.abc import Iterable, Iterator, Sequence
+import json
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
-from itertools import groupby, product
+from functools import partial
+from itertools import compress, groupby, product
 
 import numpy as np
 import tifffile
 
+from homelearn.core.files import file_stamp
 from homelearn.core.messages import log, track
 from homelearn.data.images.decode import Member, as_unreadable, decode, format_of, is_file, opened
 from homelearn.data.images.raster import NoData, PastLimit, Pixels, Raster, UnreadableImage, tidy
@@ -25,6 +28,8 @@ _CELLS = 16
 
 Place = tuple[int, int]
 """Top, then left."""
+Memory = Callable[[str, Callable[[], bytes]], bytes]
+"""Gives what it holds for a file's stamp, or else computes that and keeps it."""
 
 
 class _Picture:
@@ -71,25 +76,25 @@ class _Picture:
                 yield tile
 
 
-def tiled(source: Source, size: int, axes: Axes) -> Source:
+def tiled(source: Source, size: int, axes: Axes, memory: Memory | None = None) -> Source:
     """Each image's tiles but its empty ones. They share its label and split, and form a group."""
     if size < SMALLEST_TILE:
         raise HomelearnError(f"--tile must be {SMALLEST_TILE} or more.")
     tiles: list[tuple[int, Place]] = []
-    left_out, empty = dict(source.left_out), 0
+    left_out, empty, stamps = dict(source.left_out), 0, list[str]()
     items = track(source.fetch(range(len(source))), "Finding tiles", len(source))
     for index, item in enumerate(items):
+        stamp = (own := file_stamp(item)) and f"{own} {size} {axes}"
+        find = partial(_find_tiles, item, size, axes)
         try:
-            with ExitStack() as stack:
-                picture = _Picture(item, axes, stack)
-                places = picture.places(size)
-                kept = _with_content(picture.tiles(places, size))
+            found = json.loads(memory(stamp, find) if memory and stamp else find())
         except UnreadableImage as error:
             left_out[source.names[index]] = str(error)
             log.warning(f"Skipped {source.names[index]}: {error}")
             continue
-        tiles += [(index, places[place]) for place in np.flatnonzero(kept)]
-        empty += len(places) - int(kept.sum())
+        tiles += [(index, (top, left)) for top, left in found["kept"]]
+        stamps += [stamp and f"{stamp} {top} {left}" for top, left in found["kept"]]
+        empty += found["empty"]
     if not tiles:
         raise HomelearnError(f"No tile of {source.description} can be read, and shows anything.")
 
@@ -120,7 +125,15 @@ def tiled(source: Source, size: int, axes: Axes) -> Source:
         rules=[*source.rules, rule],
         left_out=left_out,
         tile=size,
+        tile_stamps=stamps,
     )
+
+
+def _find_tiles(item: object, size: int, axes: Axes) -> bytes:
+    with ExitStack() as stack:
+        places = (picture := _Picture(item, axes, stack)).places(size)
+        kept = list(compress(places, _with_content(picture.tiles(places, size))))
+    return json.dumps({"kept": kept, "empty": len(places) - len(kept)}).encode()
 
 
 def _with_content(tiles: Iterable[Raster | UnreadableImage]) -> Pixels:
