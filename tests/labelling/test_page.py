@@ -73,6 +73,16 @@ def test_labelling_by_keyboard_then_reviewing_and_saving(page, run, tmp_path):
     assert homelearn.load(tmp_path / "labels-classifier").predict(stripe_array(3)) == kinds
 
 
+def test_the_next_round_follows_a_finished_one(page):
+    page.get_by_role("link", name="Label", exact=True).click()
+    expect(page.locator("[aria-selected=true]")).to_have_count(1)
+    first = page.locator(".tile").count()
+    page.keyboard.press("a")
+    add_class(page, "kind")
+    expect(page.locator("#facts")).to_contain_text(f"{first} of 43")
+    expect(page.locator(".tile figcaption").first).to_have_text("")
+
+
 def test_many_at_once_from_a_gallery_and_the_map_and_a_change_of_mind(page, tmp_path):
     page.get_by_role("button", name="Select shown").first.click()
     add_class(page, "<b>x")

@@ -67,3 +67,11 @@ def test_rows_of_another_direction_or_length_are_marked_and_unsure(classes):
     assert (is_familiar.any(), confidence.max() < 0.5) == (False, True)
     assert classifier(torch.from_numpy(blobs(labels, spread=0.5, seed=1)))[2].float().mean() > 0.9
     assert (estimate.accuracy is None) == (classes == 1)
+
+
+def test_rows_between_the_labels_of_a_wide_class_are_familiar():
+    rng = np.random.default_rng(0)
+    phases = rng.uniform(0, 1, (2000, 2)) @ rng.normal(0, 3, (2, 32))
+    rows = np.hstack([np.sin(phases), np.cos(phases)]).astype(np.float32)
+    classifier, _ = fitted(rows, np.zeros(2000, int), 16)
+    assert classifier(torch.from_numpy(rows))[2].float().mean() > 0.88

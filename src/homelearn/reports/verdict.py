@@ -44,7 +44,7 @@ def judge(findings: Mapping[str, Any], rows: Rows, steps: int, is_pretrained: bo
         reasons[:0] = [
             *filter(None, [fallen_scores(after, before, title)]),
             f"On {scores['held_out']} labelled images, kNN accuracy is {after['kNN']:.0f}%, "
-            f"against {before['kNN']:.0f}% {title.lower()}. `homelearn eval` uses all labels.",
+            f"against {before['kNN']:.0f}% {title.lower()}.",
         ]
         if min(gains) < -CLEAR_ERRORS:
             doing = "Adapting" if is_pretrained else "Training"

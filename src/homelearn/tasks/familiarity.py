@@ -11,7 +11,8 @@ from homelearn.tasks.unit_rows import sample_of
 
 MOST_EXAMPLES = 4096
 # The share of the classes' own images that are marked for their direction.
-MARKED_SHARE = 0.035
+MARKED_SHARE = 0.03
+_EBB = 0.3
 _DEVIATIONS, _LEAST_MARGIN, _CLASS_MARGIN = 3.2, 0.015, 0.1
 
 
@@ -46,13 +47,11 @@ def fit_familiarity(
     fitted.examples, groups = F.normalize(rows[kept]), groups[kept]
 
     # Chosen labels lie farther apart than other images do from them, and so give a loose limit.
-    # Images two steps from them give a tight one, which holds unless they are strangers too.
+    # The images that they lead to give a tight one, which holds unless they are strangers too.
     similarity = products(fitted.examples, fitted.examples)
     apart = 1 - similarity.masked_fill(groups[:, None] == groups, -torch.inf).amax(1)
-    around = pool.neighbours[pool.neighbours[nodes].unique()].unique()
-    around = around[~torch.isin(around, nodes)]
     limits = [_limit(apart[apart.isfinite()])]
-    if len(around):
+    if len(around := _reached(pool.neighbours, nodes)):
         closest = nearest(F.normalize(pool.rows[around]), fitted.examples, 1)[0][:, 0]
         limits.append(_limit(1 - closest))
     fitted.farthest = torch.tensor(max(min(limits), 1e-5))
@@ -70,6 +69,18 @@ def fit_familiarity(
         room = torch.where(beyond > margin, 1.5 * beyond + _CLASS_MARGIN, margin)
         fitted.log_lengths[:, side] = middle + sign * (room if len(rows) > 2 else torch.inf)
     return fitted
+
+
+def _reached(neighbours: Tensor, nodes: Tensor) -> Tensor:
+    """From neighbour to neighbour, until the new ones ebb. Going on would leak into other kinds."""
+    is_reached = torch.zeros(len(neighbours), dtype=torch.bool).index_fill(0, nodes, True)
+    rings = [nodes[:0]]
+    while True:
+        ring = neighbours[is_reached].unique()
+        rings.append(ring := ring[~is_reached[ring]])
+        is_reached[ring] = True
+        if len(ring) <= _EBB * max(map(len, rings)):
+            return torch.cat(rings)
 
 
 def _limit(distances: Tensor) -> float:

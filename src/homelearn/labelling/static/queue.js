@@ -24,6 +24,8 @@ async function desk(signal) {
   events.addEventListener("pointed", show, { signal });
   shown.append(element("p"), button("Next round", () => nextRound(images), "primary"));
   const all = [...shown.querySelectorAll(".tile")];
+  const goOn = () => all.every((tile) => tile.image.label !== null) && nextRound(images);
+  events.addEventListener("labelled", goOn, { signal });
   // The tiles can be selected only once they are on the page.
   setTimeout(() => signal.aborted || select([all.find((tile) => tile.image.label === null) ?? all[0]]));
   return [element("div", { className: "desk" }, current, shown)];
