@@ -20,6 +20,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 import homelearn
+from homelearn.commands.predicting import Predictions
 from homelearn.embeddings.rows import Embeddings
 
 PLOT = Path(__file__).parents[1] / "docs" / "images" / "labels.png"
@@ -38,6 +39,11 @@ def chosen(pool: Embeddings, count: int, known: np.ndarray = ()) -> np.ndarray:
     return np.array([*known, *(places[path] for path in new.paths)])
 
 
+def accuracy(guessed: Predictions, truth: Embeddings) -> float:
+    label_of = dict(zip(truth.paths, truth.labels, strict=True))
+    return 100 * np.equal(guessed.predicted, [label_of[path] for path in guessed.paths]).mean()
+
+
 def ours(pool: Embeddings, known: np.ndarray, test: Embeddings) -> dict[str, float]:
     """The classifier sees the pool unlabelled, is saved, and then meets the test images."""
     with tempfile.TemporaryDirectory() as folder:
@@ -48,7 +54,8 @@ def ours(pool: Embeddings, known: np.ndarray, test: Embeddings) -> dict[str, flo
     bins = np.minimum(9, (10 * sure).astype(int))
     return {
         "balanced": 100 * balanced_accuracy_score(test.labels, guesses),
-        "plain": 100 * hits.mean(),
+        "on the test split": 100 * hits.mean(),
+        "on the predicted images": accuracy(fitted, pool),
         "calibration_error": np.abs(np.bincount(bins, hits - sure)).sum() / len(hits),
         "interval": fitted.accuracy_interval,
     }
@@ -86,20 +93,16 @@ def curves(own: Set) -> dict[str, list[float]]:
 
 def intervals(own: Set) -> dict[str, float]:
     """Of 2 to 8 labels a class on average, with each class's share of them drawn unevenly."""
-    pool, test, rng, held = (
-        own.embedded("train"),
-        own.embedded("test"),
-        np.random.default_rng(0),
-        [],
-    )
+    pool, test, rng = own.embedded("train"), own.embedded("test"), np.random.default_rng(0)
+    truths, held = ("on the predicted images", "on the test split"), []
     classes, labels = np.unique(pool.labels, return_inverse=True)
     for _ in range(DRAWS_OF_INTERVALS):
         odds, count = rng.lognormal(0, 0.7, len(classes))[labels], rng.integers(2, 9) * len(classes)
         found = ours(pool, rng.choice(len(labels), count, False, odds / odds.sum()), test)
         if ends := found["interval"]:
-            held.append([ends[0] <= found["plain"] <= ends[1], ends[1] - ends[0]])
-    share, width = np.mean(held, 0).round(3).tolist()
-    return {"draws": len(held), "held": share, "width": width}
+            held.append([*(ends[0] <= found[key] <= ends[1] for key in truths), ends[1] - ends[0]])
+    means = np.mean(held, 0).round(3).tolist()
+    return {"draws": len(held), **dict(zip((*truths, "width"), means, strict=True))}
 
 
 def strangers(own: Set) -> dict[str, float]:

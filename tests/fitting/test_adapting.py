@@ -12,7 +12,7 @@ import numpy as np
 import pytest
 import timm
 import torch
-from images import same_weights, stripe_array
+from images import photographs, same_weights, stripe_array
 
 import homelearn
 from homelearn import HomelearnError
@@ -252,3 +252,13 @@ def test_init_keeps_the_parents_scale_for_dimmer_images(tmp_path):
 def test_a_transformers_size_is_rounded_up_to_whole_patches(tmp_path):
     run = homelearn.train(stripe_array(4), tmp_path, encoder="test_vit", image_size=72, epochs=0)
     assert homelearn.load(run).preprocessing.size == 80
+
+
+def test_only_images_of_another_kind_get_short_embeddings(tiny_vit, tmp_path):
+    run = homelearn.train(stripe_array(60), tmp_path, epochs=2, **tiny_vit)
+    own, other = (
+        np.linalg.norm(homelearn.load(run).embed(images), axis=1)
+        for images in (stripe_array(20, seed=1), photographs(10, 16) // 3)
+    )
+    assert other.max() < 0.9 * np.quantile(own, 0.2)
+    assert np.median(own) == pytest.approx(2**0.5, abs=1e-3)

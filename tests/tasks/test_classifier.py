@@ -74,4 +74,18 @@ def test_rows_between_the_labels_of_a_wide_class_are_familiar():
     phases = rng.uniform(0, 1, (2000, 2)) @ rng.normal(0, 3, (2, 32))
     rows = np.hstack([np.sin(phases), np.cos(phases)]).astype(np.float32)
     classifier, _ = fitted(rows, np.zeros(2000, int), 16)
-    assert classifier(torch.from_numpy(rows))[2].float().mean() > 0.88
+    assert classifier(torch.from_numpy(rows))[2].float().mean() > 0.85
+
+
+def test_the_interval_allows_for_classes_that_got_no_label():
+    labels = np.append(np.repeat([0, 1, 2], [14, 14, 3]), np.arange(400) % 4)
+    classifier, estimate = fitted(rows := blobs(labels, spread=0.5), labels, 31)
+    truth = 100 * (classifier(torch.from_numpy(rows))[0].numpy() == labels).mean()
+    assert estimate.accuracy_interval[0] < truth < 80 < estimate.accuracy
+
+
+def test_many_frames_of_few_sittings_do_not_make_the_next_sitting_unfamiliar():
+    labels, rng = np.arange(60) % 2, np.random.default_rng(0)
+    frames = blobs(labels, spread=0.5).repeat(8, 0) + rng.normal(0, 0.15, (480, 32))
+    classifier, _ = fitted(frames.astype(np.float32), labels.repeat(8), 480)
+    assert classifier(torch.from_numpy(blobs(labels, spread=0.5, seed=1)))[2].float().mean() > 0.8

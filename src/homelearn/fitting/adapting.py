@@ -19,12 +19,10 @@ from homelearn.models.adapter import AdapterSpec
 from homelearn.models.encoder import Encoder
 from homelearn.runs.folder import Run
 from homelearn.tasks.neighbours import nearest_neighbours
-from homelearn.tasks.view_whitening import fit_whitening, whitened
+from homelearn.tasks.view_whitening import fit_scale, fit_whitening, usual_length, whitened
 from homelearn.training.hardware import Hardware
 
 PixelTraining = Callable[[], Encoder]
-
-USUAL_SHARE = 0.95
 
 
 def cache_share(run: Run, hardware: Hardware, deadline: float) -> bool:
@@ -96,13 +94,15 @@ def _add_adapter(
     adapter = AdapterSpec(
         tuple((len(matrix), matrix.shape[1]) for _, matrix in fits),
         options.adapter_layers if learns else (),
-        max(float(of_backbone.norm(dim=1).quantile(USUAL_SHARE)), 1e-6),
+        usual_length(of_backbone),
+        has_scale=True,
     )
     flops = encoder.spec.flops + sum(2 * matrix.numel() for _, matrix in fits)
     spec = replace(encoder.spec, adapter=adapter, width=adapter.width, flops=flops)
     with seeded_torch(settings.loop.seed, "adapter weights"):
         adapted = Encoder(spec, encoder.backbone)
     weights = adapted.weights() | encoder.weights()
+    weights["adapter.scale"] = fit_scale(pooled, fits[0][0])
     for place, (centre, matrix) in enumerate(fits):
         weights[f"adapter.whitenings.{place}.centre"] = centre
         weights[f"adapter.whitenings.{place}.matrix"] = matrix

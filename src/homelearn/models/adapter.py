@@ -25,6 +25,7 @@ class AdapterSpec:
     """The widths of the MLP. Without any, nothing is learned."""
     usual_length: float = 1e30
     """Of the backbone's whitened features: few training images have longer ones."""
+    has_scale: bool = False
 
     @property
     def whitened_width(self) -> int:
@@ -50,6 +51,8 @@ class Whitening(nn.Module):
 
 class Adapter(nn.Module):
     rotation: Tensor
+    scale: Tensor | None
+    """Standardises the backbone's features, so that few training images' are longer than 1."""
 
     def __init__(self, spec: AdapterSpec) -> None:
         super().__init__()
@@ -57,11 +60,15 @@ class Adapter(nn.Module):
         self.whitenings = nn.ModuleList(Whitening(*widths) for widths in spec.parts)
         self.mlp = mlp(spec.whitened_width, spec.layers, final_norm=True) if spec.layers else None
         self.register_buffer("rotation", torch.linalg.qr(torch.randn(spec.width, spec.width))[0])
+        self.register_buffer("scale", torch.zeros(spec.parts[0][0]) if spec.has_scale else None)
 
     def whiten(self, parts: list[Tensor]) -> tuple[Tensor, Tensor]:
         """Unit rows, and the (N, 1) factor that shortens each embedding."""
         whitened = [each(part) for each, part in zip(self.whitenings, parts, strict=True)]
         excess = whitened[0].norm(dim=1, keepdim=True) / self.spec.usual_length
+        if self.scale is not None:
+            standardised = (parts[0] - self.whitenings[0].get_buffer("centre")) * self.scale
+            excess = excess.maximum(standardised.norm(dim=1, keepdim=True))
         return F.normalize(torch.cat([*map(F.normalize, whitened)], 1)), 1 / excess.clamp(min=1)
 
     def combine(self, whitened: Tensor) -> Tensor:

@@ -27,6 +27,7 @@ RIDGE = 0.3
 LABELS_A_CLASS_FOR_FADING, LABELS_A_CLASS_FOR_THE_PROBE = 10, 25
 USUAL_SHARPNESS = 10.0
 UNFAMILIAR_CONFIDENCE = 0.5
+SPARSE_LABELS, STRANGE_SHARE = 3, 0.1
 _SHARPNESSES = torch.logspace(-0.7, 0.7, 29)
 
 
@@ -126,12 +127,18 @@ def fit_classifier(examples: Examples, pool: Pool, centre: Tensor) -> tuple[Clas
     estimate = estimate_accuracy(examples)
     if estimate.accuracy_interval:
         # The pool helps, and its mix of classes may not be that of the labels.
-        guesses, _, is_familiar = classifier(pool.rows)
+        guesses, confidence, is_familiar = classifier(pool.rows)
         shares = guesses[is_familiar].bincount(minlength=len(fitting.classes)) + 0.5
         truth = held.truth.numpy()
         weights = shares.double().numpy()[truth] / np.bincount(truth)[truth]
         ends = [*estimate.accuracy_interval, *held.interval(), *held.interval(weights)]
-        estimate = replace(estimate, accuracy_interval=[min(ends), max(ends)])
+        # Only the pool can show a class that got no label, or images of another origin.
+        is_new = ~torch.isin(torch.arange(len(pool)), fitting.nodes)
+        is_sparse = fitting.labels.bincount().min() <= SPARSE_LABELS
+        is_strange = (~is_familiar[is_new]).sum() > STRANGE_SHARE * is_new.sum()
+        factor = confidence[is_new].mean().nan_to_num(1) if is_sparse or is_strange else 1
+        low = round(min(ends) * float(factor), 2)
+        estimate = replace(estimate, accuracy_interval=[low, max(ends)])
     return classifier, estimate
 
 

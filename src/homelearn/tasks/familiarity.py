@@ -1,40 +1,47 @@
 """Whether an image is like any labelled class: by its embedding's direction, and by its length."""
 
+import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
 from homelearn.core.products import products
+from homelearn.core.seeds import generator
 from homelearn.tasks.index import nearest
 from homelearn.tasks.propagation import Pool
 from homelearn.tasks.unit_rows import sample_of
 
-MOST_EXAMPLES = 4096
-# The share of the classes' own images that are marked for their direction.
-MARKED_SHARE = 0.03
-_EBB = 0.3
+MOST_EXAMPLES, COMPANIONS = 4096, 128
+# The shares of the classes' own images that are marked for their direction, by each limit.
+MARKED_SHARES = (0.025, 0.01)
+_EBB, _FEWEST_FOR_COMPANIONS, _NO_LIMIT = 0.3, 64, 2.0
+_LABELS_A_RANK, _MOST_RANK = 50, 10
 _DEVIATIONS, _LEAST_MARGIN, _CLASS_MARGIN = 3.2, 0.015, 0.1
 
 
 class Familiarity(nn.Module):
     examples: Tensor
+    companions: Tensor
+    """Unlabelled images that the examples lead to. They fill the gaps between few labels."""
     farthest: Tensor
-    """From the nearest example, as 1 less the cosine."""
+    """From the nearest example, and from the nearest of both kinds, as 1 less the cosine."""
     log_lengths: Tensor
     """(classes, 2): the least and the greatest."""
 
     def __init__(self, examples: int, width: int, classes: int) -> None:
         super().__init__()
         self.register_buffer("examples", torch.zeros(examples, width))
-        self.register_buffer("farthest", torch.ones(()))
+        self.register_buffer("companions", torch.zeros(COMPANIONS, width))
+        self.register_buffer("farthest", torch.ones(2))
         self.register_buffer("log_lengths", torch.zeros(classes, 2))
 
     def forward(self, rows: Tensor, guesses: Tensor) -> Tensor:
         """1 or more for a familiar row, and less the stranger it is."""
         length, (least, greatest) = _log_lengths(rows), self.log_lengths[guesses].unbind(1)
-        closest = products(rows, self.examples).amax(1) / length.exp()
+        labelled, other = (products(rows, own).amax(1) for own in (self.examples, self.companions))
+        closest = torch.stack([labelled, labelled.maximum(other)], 1) / length.exp()[:, None]
         excess = torch.maximum(least - length, length - greatest)
-        by_direction = self.farthest / (1 - closest).clamp(min=1e-6)
+        by_direction = (self.farthest / (1 - closest).clamp(min=1e-6)).amin(1)
         return torch.minimum(by_direction, (-excess).exp())
 
 
@@ -44,17 +51,16 @@ def fit_familiarity(
     """`nodes` are the places in the pool that are nearest to the labelled rows."""
     kept, classes = sample_of(len(rows), MOST_EXAMPLES), int(labels.max()) + 1
     fitted = Familiarity(len(kept), rows.shape[1], classes)
-    fitted.examples, groups = F.normalize(rows[kept]), groups[kept]
-
-    # Chosen labels lie farther apart than other images do from them, and so give a loose limit.
-    # The images that they lead to give a tight one, which holds unless they are strangers too.
-    similarity = products(fitted.examples, fitted.examples)
-    apart = 1 - similarity.masked_fill(groups[:, None] == groups, -torch.inf).amax(1)
-    limits = [_limit(apart[apart.isfinite()])]
-    if len(around := _reached(pool.neighbours, nodes)):
-        closest = nearest(F.normalize(pool.rows[around]), fitted.examples, 1)[0][:, 0]
-        limits.append(_limit(1 - closest))
-    fitted.farthest = torch.tensor(max(min(limits), 1e-5))
+    fitted.examples = F.normalize(rows[kept])
+    around = F.normalize(pool.rows[_reached(pool.neighbours, nodes)])
+    limits = [_limit_for_examples(fitted.examples, groups[kept], classes, around), _NO_LIMIT]
+    if len(around) >= _FEWEST_FOR_COMPANIONS:
+        order = generator(0, "companions").permutation(len(around))
+        drawn, others = np.split(order, [min(COMPANIONS, len(around) // 2)])
+        fitted.companions = around[np.resize(drawn, COMPANIONS)]
+        closest = nearest(around[others], fitted.companions, 1)[0][:, 0]
+        limits[1] = _limit(1 - closest, MARKED_SHARES[1])
+    fitted.farthest = torch.tensor(limits).clamp(min=1e-5)
 
     lengths = _log_lengths(rows)
     middle = lengths.median()
@@ -71,6 +77,20 @@ def fit_familiarity(
     return fitted
 
 
+def _limit_for_examples(examples: Tensor, groups: Tensor, classes: int, around: Tensor) -> float:
+    """Chosen labels lie farther apart than other images do from them, and so give a loose limit.
+
+    The images `around` them give a tight one, which holds unless they are strangers too.
+    """
+    # Among many labels the nearest is often of the same sitting, which next week's images are not.
+    # So the limit comes from a farther one, as if the labels were few.
+    rank = min(_MOST_RANK, max(1, len(examples) // max(_LABELS_A_RANK, 5 * classes)))
+    among = products(examples, examples).masked_fill(groups[:, None] == groups, -torch.inf)
+    similarities = [among, products(around, examples)] if len(around) else [among]
+    distances = (1 - own.topk(rank).values[:, -1] for own in similarities)
+    return min(_limit(own[own.isfinite()], MARKED_SHARES[0]) for own in distances)
+
+
 def _reached(neighbours: Tensor, nodes: Tensor) -> Tensor:
     """From neighbour to neighbour, until the new ones ebb. Going on would leak into other kinds."""
     is_reached = torch.zeros(len(neighbours), dtype=torch.bool).index_fill(0, nodes, True)
@@ -83,11 +103,11 @@ def _reached(neighbours: Tensor, nodes: Tensor) -> Tensor:
             return torch.cat(rings)
 
 
-def _limit(distances: Tensor) -> float:
-    """That which a new distance exceeds with a chance of about MARKED_SHARE."""
+def _limit(distances: Tensor, share: float) -> float:
+    """That which a new distance exceeds with a chance of about `share`."""
     if len(distances) < 3:
-        return 2.0
-    if (beyond := int(MARKED_SHARE * (len(distances) + 1))) > 2:
+        return _NO_LIMIT
+    if (beyond := int(share * (len(distances) + 1))) > 2:
         return float(distances.topk(beyond).values[-1])
     # Among so few, the largest may be a stranger's. Tukey's fence does not depend on it.
     low, high = distances.clamp(min=0).sqrt().quantile(torch.tensor([0.25, 0.75]))
