@@ -1,6 +1,5 @@
 """Timing on a noisy machine: contestants take turns, and ratios are taken within each round."""
 
-import os
 import platform
 import statistics
 import subprocess
@@ -10,6 +9,14 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 
 import torch
+
+# A child's peak begins at its parent's, so a small process starts the command.
+_MEASURING = """
+import resource, subprocess, sys, time
+began = time.monotonic()
+subprocess.run(sys.argv[1:], stdout=subprocess.DEVNULL, check=True)
+print(time.monotonic() - began, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
+"""
 
 
 def interleaved(
@@ -29,12 +36,11 @@ def interleaved(
 
 def timed_command(
     *arguments: object, entry: tuple[str, str] = ("-m", "homelearn")
-) -> dict[str, int]:
+) -> dict[str, float]:
     """The seconds and the peak MiB of a homelearn command, start-up included."""
-    began, command = time.monotonic(), [sys.executable, *entry, *map(str, arguments)]
-    _, status, usage = os.wait4(subprocess.Popen(command, stdout=subprocess.DEVNULL).pid, 0)
-    assert status == 0, command
-    return {"seconds": round(time.monotonic() - began), "mib": round(usage.ru_maxrss / 1024)}
+    command = [sys.executable, "-c", _MEASURING, sys.executable, *entry, *map(str, arguments)]
+    seconds, kib = subprocess.check_output(command).split()
+    return {"seconds": round(float(seconds), 1), "mib": round(int(kib) / 1024)}
 
 
 def ratio(numerators: list[float], denominators: list[float]) -> float:

@@ -42,7 +42,7 @@ def encode(collection: Collection, bits: int, method: str, out: PathLike | None)
         raise HomelearnError(f"--coder cannot be {method!r}. Choose from home, pm.")
     coder = _stored_coder(collection.reader.run, collection, bits, method)
     rows = UnitRows(collection.embedded.embeddings, coder["centre"])
-    logits = torch.cat([_logits(coder, rows[block]) for block in rows.blocks()])
+    (logits,) = rows.joined([_logits(coder, rows[block])] for block in rows.blocks())
     result = Codes(codes=np.packbits((logits > 0).numpy(), axis=1), paths=collection.embedded.paths)
     if out is not None:
         with replacing(Path(out)) as partial, partial.open("wb") as file:

@@ -42,8 +42,13 @@ class Guesses:
 @torch.no_grad()
 def classify(classifier: Classifier, batches: Iterable[tuple[Any, Any]]) -> Guesses:
     """From batches of indices and their embeddings."""
-    parts = [(np.array(own), *classifier(torch.as_tensor(rows))) for own, rows in batches]
-    return Guesses(*(np.concatenate(column) for column in zip(*parts, strict=True)))
+    # Kept tensors would fragment the heap.
+    columns: list[list[Any]] = [[], [], [], []]
+    for indices, rows in batches:
+        found = (np.asarray(indices), *classifier(torch.as_tensor(rows)))
+        for column, part in zip(columns, found, strict=True):
+            column += part.tolist()
+    return Guesses(*map(np.array, columns))
 
 
 class ImageClassifier(nn.Module):

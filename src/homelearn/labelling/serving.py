@@ -30,6 +30,8 @@ class Page(Shown):
     def __init__(self, session: Session, port: int) -> None:
         with explained(f"Cannot listen on --port {port}", OSError, OverflowError):
             listener = socket.create_server((LOOPBACK, port))
+        # asyncio leaves this unset on a socket that it is handed, and each answer then waits 40 ms.
+        listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, True)
         secret = secrets.token_urlsafe(24)
         self.address = f"http://{LOOPBACK}:{listener.getsockname()[1]}/{secret}/"
         options: dict[str, Any] = {"log_config": None, "access_log": False, "proxy_headers": False}

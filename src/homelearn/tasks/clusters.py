@@ -27,8 +27,8 @@ def find_clusters(rows: UnitRows, count: int | None) -> tuple[Tensor, Tensor]:
     count = count or _fitting_count(sample[sample_of(len(sample), MOST_JUDGED)])
     restarts = max(1, min(10, 2_000_000 // (count * len(sample))))
     centres = F.normalize(k_means(sample, count, restarts)[0])
-    found = [nearest(F.normalize(rows[block] @ axes), centres, 1) for block in rows.blocks()]
-    typicality, clusters = (torch.cat(parts)[:, 0] for parts in zip(*found, strict=True))
+    found = (nearest(F.normalize(rows[block] @ axes), centres, 1) for block in rows.blocks())
+    typicality, clusters = (column[:, 0] for column in rows.joined(found))
     return clusters.bincount().argsort(descending=True, stable=True).argsort()[clusters], typicality
 
 

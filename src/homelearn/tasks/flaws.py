@@ -17,7 +17,7 @@ VOTE_WEIGHT = 0.7
 
 def oddness(rows: UnitRows, graph: Nearest) -> Tensor:
     """How far each row is from its neighbours, and from the usual length. The median row has 1."""
-    lengths = torch.cat([rows.raw(block).norm(dim=1) for block in rows.blocks()]).clamp(min=1e-30)
+    (lengths,) = rows.joined([rows.raw(b).norm(dim=1).clamp(min=1e-30)] for b in rows.blocks())
     distance = (1 - graph[0].clamp(min=-1)).mean(1).nan_to_num(1)
     unusual = (lengths / lengths.median()).log().abs()
     excess = (unusual - 4 * unusual.median()).clamp(0, 2)
@@ -43,14 +43,16 @@ def label_doubts(rows: UnitRows, labels: Tensor, votes: Tensor) -> tuple[Tensor,
         gram += products(weighted.T, x.T)
         sums.index_add_(0, labels[block], weighted)
     inverse = torch.linalg.inv(gram).float()
-    coefficients, found = sums @ inverse, []
-    for block in rows.blocks():
+    coefficients = sums @ inverse
+
+    def judged(block: slice) -> tuple[Tensor, Tensor]:
         x, own = inputs(block), labels[block, None]
         leverage = weights[block, None] * (products(x, inverse) * x).sum(1, keepdim=True)
         scores = products(x, coefficients).scatter_add_(1, own, -leverage) / (1 - leverage)
         cast = (votes[block] >= 0) / torch.arange(2, votes.shape[1] + 2).sqrt()
         scores.scatter_add_(1, votes[block].clamp(min=0), VOTE_WEIGHT * F.normalize(cast, p=1))
         best, suggested = scores.scatter(1, own, -torch.inf).max(1)
-        found.append((best - scores.gather(1, own)[:, 0], suggested))
-    doubts, suggestions = (torch.cat(parts) for parts in zip(*found, strict=True))
+        return best - scores.gather(1, own)[:, 0], suggested
+
+    doubts, suggestions = rows.joined(map(judged, rows.blocks()))
     return doubts.masked_fill(sizes[labels] < FEWEST_A_CLASS, -torch.inf), suggestions

@@ -41,11 +41,11 @@ def neighbour_graph(rows: UnitRows, count: int) -> Nearest:
     if len(rows) ** 2 * len(rows.centre) <= MOST_EXACT_MULTIPLICATIONS:
         return nearest_others(rows[:], count)
     index, blocks = Index.build(rows), list(rows.blocks())
-    found = [
+    similarities, places = rows.joined(
         _without_own(index.search(rows[b], count + 1, _GRAPH_PROBES, _GRAPH_SURPLUS), b.start)
         for b in track(blocks, "Finding neighbours", len(blocks))
-    ]
-    return torch.cat([each[0] for each in found]), torch.cat([each[1] for each in found])
+    )
+    return similarities, places
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,7 @@
 
 import copy
 import mmap
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, Self
 
 import numpy as np
@@ -19,7 +19,7 @@ Features = Tensor | NDArray[np.float32]
 Places = NDArray[np.int64]
 
 _ROWS_A_BLOCK = 4096
-_MOST_MAPPED_BYTES = 2**30
+_MOST_MAPPED_BYTES = 2**29
 
 
 class UnitRows:
@@ -39,9 +39,7 @@ class UnitRows:
     def raw(self, places: Any) -> Tensor:
         """It may share the rows' memory."""
         places = places if self._places is None else self._places[places]
-        rows = torch.from_numpy(np.require(self.rows[places], np.float32, ["C", "W", "E"]))
-        if self.rows.nbytes > _MOST_MAPPED_BYTES:
-            _release(self.rows)
+        rows = torch.from_numpy(np.require(_taken(self.rows, places), np.float32, ["C", "W", "E"]))
         if not rows.sum().isfinite() and not rows.isfinite().all():
             raise HomelearnError("The embeddings hold NaN or infinity.")
         return rows
@@ -55,14 +53,38 @@ class UnitRows:
     def blocks(self, size: int = _ROWS_A_BLOCK) -> Iterator[slice]:
         return (slice(start, start + size) for start in range(0, len(self), size))
 
+    def joined(self, results: Iterable[Sequence[Tensor]]) -> list[Tensor]:
+        """From some tensors for each block in turn, those for all the rows.
 
-def _release(rows: NDArray[Any]) -> None:
-    """The pages of a mapped file count as this process's memory until they are given back."""
+        None is kept. Small tensors that outlive the large ones around them fragment the heap.
+        """
+        wholes: list[Tensor] = []
+        for parts, block in zip(results, self.blocks(), strict=True):
+            wholes = wholes or [part.new_empty(len(self), *part.shape[1:]) for part in parts]
+            for whole, part in zip(wholes, parts, strict=True):
+                whole[block] = part
+        return wholes
+
+
+def _taken(rows: NDArray[Any], places: Any) -> NDArray[Any]:
+    """The pages of a mapped file count as this process's memory until they are given back.
+
+    The system maps far more than the row that is asked for, so a few scattered rows can map all.
+    """
     base: Any = rows
     while isinstance(base, np.ndarray):
         base = base.base
-    if isinstance(base, mmap.mmap) and not rows.flags.writeable and hasattr(mmap, "MADV_DONTNEED"):
+    is_mapped = isinstance(base, mmap.mmap) and not rows.flags.writeable
+    if not (is_mapped and rows.nbytes > _MOST_MAPPED_BYTES and hasattr(mmap, "MADV_DONTNEED")):
+        return np.asarray(rows[places])
+    places = np.arange(*places.indices(len(rows))) if isinstance(places, slice) else places
+    places = np.asarray(places) % len(rows)
+    taken = np.empty((*places.shape, rows.shape[1]), rows.dtype)
+    regions = places * rows[0].nbytes // _MOST_MAPPED_BYTES
+    for region in np.unique(regions):
+        taken[regions == region] = rows[places[regions == region]]
         base.madvise(mmap.MADV_DONTNEED)
+    return taken
 
 
 def directions(rows: Tensor, centre: Tensor) -> Tensor:
