@@ -40,6 +40,13 @@ def test_an_image_goes_through_once_whichever_command_asks(own, passes, tmp_path
     np.testing.assert_allclose(again, homelearn.load(own).embed(tmp_path / "moved"), atol=1e-4)
 
 
+def test_stored_rows_need_no_encoder(own, tmp_path, monkeypatch):
+    first = homelearn.embed(own, root := write_classes(tmp_path / "data", 6)).embeddings
+    monkeypatch.delattr(Encoder, "load_weights")
+    assert np.array_equal(homelearn.embed(own, root, tmp_path / "e.npz").embeddings, first)
+    assert len(homelearn.cluster(own, root, count=3).paths) == 18
+
+
 def test_rows_of_earlier_weights_are_never_used(tmp_path):
     images = stripe_array(24)
     run = homelearn.train(images, tmp_path, max_time=0, **QUICK)

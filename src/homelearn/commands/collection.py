@@ -12,20 +12,22 @@ import numpy as np
 from numpy.typing import NDArray
 from torch import nn
 
-from homelearn.commands.loading import load_encoder
+from homelearn.commands.loading import open_encoder
 from homelearn.core.files import PathLike
 from homelearn.data.images.fingerprint import FINGERPRINT
 from homelearn.data.reading import Skipped, attempt_each
 from homelearn.data.sources.opening import open_source
 from homelearn.data.sources.source import Source
-from homelearn.embeddings.computing import Embedder, embed_all, embedder_of, fingerprinter
+from homelearn.embeddings.classifying import ImageClassifier
+from homelearn.embeddings.computing import Embedder, embed_all, fingerprinter, storing_embedder
 from homelearn.embeddings.file_source import open_embeddings
 from homelearn.embeddings.rows import Embeddings
 from homelearn.embeddings.store import Store
 from homelearn.errors import HomelearnError
-from homelearn.models.encoder import Encoder
+from homelearn.models.encoder import StoredEncoder
 from homelearn.reports.pictures import data_uri, picture
 from homelearn.runs.folder import Run
+from homelearn.tasks.classifier import Classifier
 from homelearn.tasks.copies import find_copies, merged_groups
 from homelearn.tasks.unit_rows import Places, UnitRows
 
@@ -50,12 +52,12 @@ class Reader:
             return open_source(data, how.tile, how.axes, store.remembered)
 
     @cached_property
-    def encoder(self) -> Encoder:
-        return load_encoder(self.run, self.device)
+    def encoder(self) -> StoredEncoder:
+        return open_encoder(self.run, self.device)
 
     @cached_property
     def embedder(self) -> Embedder:
-        return embedder_of(self.encoder, self.run.store_folder)
+        return storing_embedder(self.encoder, self.run.store_folder, "trained")
 
     @cached_property
     def fingerprinter(self) -> Embedder:
@@ -101,6 +103,9 @@ class Collection:
         places, own = sorted(labels), self.embedded
         rows = Embeddings.of(self.source, [own.indices[p] for p in places], own.embeddings[places])
         return replace(self, known=replace(rows, labels=[labels[place] for place in places]))
+
+    def with_encoder(self, classifier: Classifier) -> ImageClassifier:
+        return ImageClassifier(self.reader.encoder.built() if self.reader else None, classifier)
 
     def fingerprints(self, places: Sequence[int] | Places | None = None) -> NDArray[np.void] | None:
         if self.reader is None:

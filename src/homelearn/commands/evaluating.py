@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from torch import nn
 
 from homelearn.commands.collection import Collection, Reader
-from homelearn.commands.loading import load_encoder
+from homelearn.commands.loading import open_encoder
 from homelearn.core.files import PathLike
 from homelearn.core.messages import log
 from homelearn.core.results import Blocks
@@ -16,7 +16,7 @@ from homelearn.core.seeds import generator
 from homelearn.core.text import some_of
 from homelearn.data.reading import Skipped
 from homelearn.data.sources.source import Source, Split
-from homelearn.embeddings.computing import embed_all, embedder_of
+from homelearn.embeddings.computing import embed_all, embedder_of, storing_embedder
 from homelearn.errors import HomelearnError
 from homelearn.fitting.findings import raw_pixels
 from homelearn.reports.verdict import fallen_scores
@@ -95,7 +95,8 @@ def evaluate(
     collection = Collection(source, reader).only(sorted([*known, *tested]))
     features = [(embedded := collection.embedded).embeddings]
     if baselines:
-        initial = embedder_of(load_encoder(folder, device, True), folder.store_folder, "initial")
+        untrained = open_encoder(folder, device, initial=True)
+        initial = storing_embedder(untrained, folder.store_folder, "initial")
         for other in (initial, embedder_of(raw_pixels(manifest))):
             features.append(embed_all(other, source, embedded.indices, Skipped(0)).embeddings)
     if not all(np.isfinite(own).all() for own in features):

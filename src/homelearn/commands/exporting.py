@@ -59,7 +59,7 @@ def export(
         "enlarge": enlargement(encoder.spec.backbone),
         **timm_facts(encoder),
         **({"classes": classes} if classes else {}),
-        "source": f"homelearn {weights_digest(model)[:16]}",
+        "source": f"homelearn {weights_digest(model.state_dict().values())[:16]}",
     }
     _check_folder(out, str(facts["source"]))
     card = {"how": facts, "timm": format == "safetensors", "features": encoder.spec.width}

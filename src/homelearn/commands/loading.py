@@ -7,7 +7,7 @@ from torch import nn
 
 from homelearn.core.files import PathLike
 from homelearn.core.messages import log
-from homelearn.models.encoder import Encoder
+from homelearn.models.encoder import StoredEncoder
 from homelearn.runs.folder import Run
 from homelearn.runs.model_folder import is_model, load_model
 
@@ -22,11 +22,11 @@ def load(
     """
     if is_model(Path(run)):
         return load_model(Path(run), device, network)
-    return load_encoder(Run(run, network), device, initial)
+    return open_encoder(Run(run, network), device, initial).built()
 
 
-def load_encoder(run: Run, device: str, initial: bool = False) -> Encoder:
-    encoder = run.encoder(device, initial)
+def open_encoder(run: Run, device: str, initial: bool = False) -> StoredEncoder:
+    encoder = run.stored_encoder(device, initial)
     if not (initial or run.is_finished):
         step, steps = run.saved_step(), run.manifest().steps
         log.warning(f"{run} is unfinished: this is its encoder at step {step} of {steps}.")

@@ -97,10 +97,7 @@ def predict(
     guesses = classify_places(classifier, collection, labels.unlabelled)
     result = _written(predictions(classifier, guesses, collection.embedded.paths, estimate), out)
     if save is not None:
-        save_model(
-            Path(save),
-            ImageClassifier(collection.reader.encoder if collection.reader else None, classifier),
-        )
+        save_model(Path(save), collection.with_encoder(classifier))
         log.info(f"Saved the classifier in {save}")
     return result
 

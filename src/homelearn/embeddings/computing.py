@@ -4,7 +4,7 @@ import hashlib
 import heapq
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from itertools import islice
 from pathlib import Path
@@ -23,7 +23,7 @@ from homelearn.data.sources.source import Source
 from homelearn.embeddings.rows import Embeddings
 from homelearn.embeddings.store import Store, content_key
 from homelearn.models.backbones import ModuleBackbone
-from homelearn.models.encoder import Encoder, weights_digest
+from homelearn.models.encoder import Encoder, EncoderSpec, StoredEncoder, weights_digest
 
 _ROWS_A_BATCH = 500
 
@@ -42,25 +42,31 @@ class Embedder:
     open_store: Callable[[], Store] | None = None
 
 
-def embedder_of(encoder: Encoder, folder: Path | None = None, role: str = "trained") -> Embedder:
+def embedder_of(encoder: Encoder) -> Embedder:
+    return _embedder(encoder.spec, lambda: encoder, encoder.batch_size)
+
+
+def storing_embedder(encoder: StoredEncoder, folder: Path, role: str) -> Embedder:
     @cache
     def identity() -> str:
-        facts = msgspec.json.encode([encoder.spec, weights_digest(encoder)])
-        return hashlib.sha256(facts).hexdigest()
+        digest = weights_digest(encoder.weights[name] for name in sorted(encoder.weights))
+        return hashlib.sha256(msgspec.json.encode([encoder.spec, digest])).hexdigest()
 
-    def open_store() -> Store:
-        assert folder
-        return Store(folder, role, identity())
-
+    spec = encoder.spec
+    plain = _embedder(spec, encoder.built, spec.batch_size(encoder.device.type != "cpu"))
     # The code of a user's own module may change while its weights do not.
-    is_stored = folder and not isinstance(encoder.spec.backbone, ModuleBackbone)
+    if isinstance(spec.backbone, ModuleBackbone):
+        return plain
+    return replace(plain, open_store=lambda: Store(folder, role, identity()))
+
+
+def _embedder(spec: EncoderSpec, encoder: Callable[[], Encoder], batch_size: int) -> Embedder:
     return Embedder(
-        encoder.preprocessing,
-        encoder.preprocessing.read,
-        lambda images: encoder.infer(images).numpy(),
-        np.dtype((np.float32, (encoder.spec.width,))),
-        encoder.batch_size,
-        open_store if is_stored else None,
+        spec.preprocessing,
+        spec.preprocessing.read,
+        lambda images: encoder().infer(images).numpy(),
+        np.dtype((np.float32, (spec.width,))),
+        batch_size,
     )
 
 

@@ -15,7 +15,7 @@ from homelearn.commands.predicting import classify_places, predictions, write_pr
 from homelearn.commands.searching import Searcher
 from homelearn.commands.selecting import worth_labelling
 from homelearn.core.ledger import own_files
-from homelearn.embeddings.classifying import Guesses, ImageClassifier
+from homelearn.embeddings.classifying import Guesses
 from homelearn.errors import HomelearnError
 from homelearn.labelling.table import LabelTable
 from homelearn.reports.pictures import picture
@@ -175,18 +175,14 @@ class Session:
         return {"size": len(wanted), "images": images}
 
     def save(self) -> Answer:
-        fit, reader, stem = (
-            self._current_fit(),
-            self._collection.reader,
-            self._table.path.with_suffix(""),
-        )
+        fit, stem = self._current_fit(), self._table.path.with_suffix("")
         if not (fit.classifier and fit.guesses):
             raise HomelearnError("Label some images first.")
         table, folder = Path(f"{stem}-predictions.csv"), Path(f"{stem}-classifier")
         with own_files(table.parent) as staging:
             found = predictions(fit.classifier, fit.guesses, self._paths, fit.estimate)
             write_predictions(staging / table.name, found)
-        save_model(folder, ImageClassifier(reader.encoder if reader else None, fit.classifier))
+        save_model(folder, self._collection.with_encoder(fit.classifier))
         return {"predictions": str(table), "classifier": str(folder)}
 
     def described(self, places: Iterable[int]) -> list[Answer]:

@@ -2,7 +2,7 @@
 
 import copy
 import hashlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import islice
@@ -46,6 +46,9 @@ class EncoderSpec:
     width: int = 0
     flops: int = 0
     """For one image. `Encoder.measure` gives this and the width."""
+
+    def batch_size(self, is_accelerated: bool) -> int:
+        return max(8, _PIXELS_A_BATCH * (8 if is_accelerated else 1) // self.preprocessing.size**2)
 
 
 class Encoder(nn.Module):
@@ -130,8 +133,7 @@ class Encoder(nn.Module):
 
     @property
     def batch_size(self) -> int:
-        is_accelerated = any(not weight.is_cpu for weight in islice(self.parameters(), 1))
-        return max(8, _PIXELS_A_BATCH * (8 if is_accelerated else 1) // self.preprocessing.size**2)
+        return self.spec.batch_size(any(not each.is_cpu for each in islice(self.parameters(), 1)))
 
     def embed(self, images: object) -> NDArray[np.float32]:
         """(N, D) float32 for paths, PIL images, arrays, tensors, a Dataset or a folder.
@@ -173,14 +175,24 @@ class Encoder(nn.Module):
         return features.shape[1], counter.get_total_flops() // 2
 
 
+@dataclass(frozen=True)
+class StoredEncoder:
+    """Building it imports timm, which takes seconds. Rows that are in the store need no encoder."""
+
+    spec: EncoderSpec
+    weights: Mapping[str, Tensor]
+    device: torch.device
+    built: Callable[[], Encoder]
+
+
 def memory_format(backbone: AnyBackbone, device: torch.device) -> torch.memory_format:
     """On MPS, channels-last has given wrong gradients, and errors in `view`."""
     return torch.contiguous_format if device.type == "mps" else backbone.memory_format
 
 
-def weights_digest(module: nn.Module) -> str:
+def weights_digest(weights: Iterable[Tensor]) -> str:
     digest = hashlib.sha256()
-    for weight in module.state_dict().values():
+    for weight in weights:
         digest.update(weight.cpu().reshape(-1).view(torch.uint8).numpy().data)
     return digest.hexdigest()
 

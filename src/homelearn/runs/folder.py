@@ -8,6 +8,7 @@ import shutil
 import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -25,7 +26,7 @@ from homelearn.core.locks import locked
 from homelearn.core.results import Blocks, Shown
 from homelearn.core.seeds import seeded_torch
 from homelearn.errors import HomelearnError
-from homelearn.models.encoder import ADDED_PARTS, Encoder
+from homelearn.models.encoder import ADDED_PARTS, Encoder, StoredEncoder
 from homelearn.runs.manifest import FORMAT, Manifest
 from homelearn.runs.migration import migrate_checkpoint, migrate_findings, migrate_manifest
 from homelearn.runs.stored import check_format, damage_named, read_tensors, tensor_bytes
@@ -135,19 +136,30 @@ class Run(Shown):
 
         The one `for_training` on pixels has no adapter.
         """
+        return self.stored_encoder(device, initial, for_training).built()
+
+    def stored_encoder(
+        self, device: str, initial: bool = False, for_training: bool = False
+    ) -> StoredEncoder:
         manifest, weights = self.manifest(), self.weights(initial)
         spec = manifest.published or manifest.encoder if initial else manifest.encoder
         if manifest.adapted and for_training:
             weights = {k: v for k, v in weights.items() if not k.startswith(ADDED_PARTS)}
         elif manifest.adapted and any(name.startswith(ADDED_PARTS) for name in weights):
             spec = manifest.adapted
-        with seeded_torch(0, "unused weights"):
-            encoder = Encoder(spec, self.network, for_training)
-        try:
-            encoder.load_weights(weights)
-        except RuntimeError as error:
-            raise HomelearnError(f"The weights in {self.path} do not fit: {error}") from error
-        return encoder.to(choose_device(device)).eval()
+        chosen = choose_device(device)
+
+        @cache
+        def built() -> Encoder:
+            with seeded_torch(0, "unused weights"):
+                encoder = Encoder(spec, self.network, for_training)
+            try:
+                encoder.load_weights(weights)
+            except RuntimeError as error:
+                raise HomelearnError(f"The weights in {self.path} do not fit: {error}") from error
+            return encoder.to(chosen).eval()
+
+        return StoredEncoder(spec, weights, chosen, built)
 
     def weights(self, initial: bool = False) -> dict[str, Tensor]:
         file = self.initial_file if initial else self.encoder_file

@@ -15,6 +15,7 @@ from homelearn.tasks.unit_rows import Features
 # The prior's strength is fixed, so nothing is tuned on any split. It fades as labels grow.
 PRIOR = 0.03
 ITERATIONS = 100
+_ROWS_A_BLOCK = 4096
 
 
 @dataclass(frozen=True)
@@ -80,6 +81,8 @@ def _preconditioner(x: Tensor, penalty: float) -> Tensor:
         is_spanned = variances > 1e-5 * variances[-1]
         axes = F.normalize(products(x.T, mixtures.T), dim=0) * is_spanned
     else:
-        variances, axes = torch.linalg.eigh(products(x.T, x.T) / count)
+        # In one piece, the product would make three copies of the rows.
+        gram = sum(products(block.T, block.T) for block in x.split(_ROWS_A_BLOCK))
+        variances, axes = torch.linalg.eigh(gram / count)
     basis: Tensor = axes * (0.1 * variances.clamp(min=0) + penalty).rsqrt()
     return basis
