@@ -81,6 +81,20 @@ def test_float32_keeps_four_digits_at_the_papers_width(heavy):
             )
 
 
+def test_float32_keeps_two_digits_on_many_rows_of_few_sparse_features():
+    tables = torch.rand(9, 4096, 8, generator=torch.Generator().manual_seed(0)) < 0.02
+    errors = [moment_energy(z.float(), 3) / moment_energy(z, 3) - 1 for z in tables.double()]
+    assert torch.stack(errors).abs().median() < 0.01
+
+
+@pytest.mark.parametrize(("count", "features"), [(600, 520), (1100, 520)])
+def test_float32_at_full_size_has_the_gradient_of_float64(count, features):
+    """Only such sizes reach oneDNN."""
+    (z,) = draw(count, features, True)
+    ours, exact = (torch.autograd.grad(moment_energy(own, 3), z)[0] for own in (z.float(), z))
+    assert (ours - exact).norm() < 1e-4 * exact.norm()
+
+
 def test_independent_features_sit_at_the_floor():
     z = torch.randn(400, 64)
     assert moment_energy(z, 3) == pytest.approx(1 / 400, rel=0.05)

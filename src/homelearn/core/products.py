@@ -16,17 +16,23 @@ def products(rows: Tensor, others: Tensor, bias: Tensor | None = None) -> Tensor
     """`F.linear`: (..., D) and (M, D) give (..., M), but for rounding."""
     if not _goes_to_onednn(rows, others):
         return F.linear(rows, others, bias)
-    cells = rows.reshape(1, -1, 1, rows.shape[-1]).movedim(-1, 1)
-    output = F.conv2d(cells, others[:, :, None, None], bias).movedim(1, -1)
+    output = F.conv2d(_cells(rows), others[:, :, None, None], bias).movedim(1, -1)
     return output.reshape(*rows.shape[:-1], -1)
 
 
 def add_product(total: Tensor, left: Tensor, right: Tensor, factor: float = 1) -> None:
     """total += factor · left @ right"""
     if _goes_to_onednn(left, right.T):
-        total.add_(products(left, right.T), alpha=factor)
+        # The transposed convolution takes `right` as it lies, which saves copying it.
+        output = F.conv_transpose2d(_cells(left), right[:, :, None, None]).movedim(1, -1)
+        total.add_(output.reshape(total.shape), alpha=factor)
     else:
         total.addmm_(left, right, alpha=factor)
+
+
+def _cells(rows: Tensor) -> Tensor:
+    """One channels-last image, with a cell for each row."""
+    return rows.reshape(1, -1, 1, rows.shape[-1]).movedim(-1, 1)
 
 
 def _goes_to_onednn(rows: Tensor, others: Tensor) -> bool:

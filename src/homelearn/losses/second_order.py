@@ -8,7 +8,7 @@ from torch import Tensor
 
 from homelearn.losses.base import Loss, invariance, mean_of, mean_over_pairs, positive
 from homelearn.moments.cross import cross_energy
-from homelearn.moments.inputs import check_order, standardise
+from homelearn.moments.inputs import check_order, even_blocks, standardise
 
 
 class BarlowTwinsLoss(Loss):
@@ -75,8 +75,7 @@ class WMSELoss(Loss):
         self.slice_size = slice_size
 
     def _compute(self, views: Sequence[Tensor]) -> tuple[Tensor, dict[str, Tensor]]:
-        slices = max(1, len(views[0]) // self.slice_size)
-        white = [torch.cat([self._whiten(rows) for rows in z.tensor_split(slices)]) for z in views]
+        white = [torch.cat([*map(self._whiten, even_blocks(z, self.slice_size))]) for z in views]
         distance = mean_over_pairs(white, lambda a, b: 2 - 2 * F.cosine_similarity(a, b).mean())
         return distance, {"invariance": distance}
 

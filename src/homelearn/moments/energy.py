@@ -7,7 +7,13 @@ from torch import Tensor
 
 from homelearn.moments import general
 from homelearn.moments.cross import correlation_energy, cross_energy, feature_form_is_cheaper
-from homelearn.moments.inputs import check_order, check_views, full_precision, standardise
+from homelearn.moments.inputs import (
+    check_order,
+    check_views,
+    even_blocks,
+    full_precision,
+    standardise,
+)
 from homelearn.moments.tuned import second_and_third
 
 
@@ -61,7 +67,7 @@ def block_energy(
     Its mean over the random draw is the exact value, and so is its gradient's.
     """
     count = len(z)
-    blocks = z[torch.randperm(count, device=z.device)].tensor_split(max(1, count // block_size))
+    blocks = even_blocks(z[torch.randperm(count, device=z.device)], block_size)
     total, energies = z.new_zeros(()), z.new_zeros(len(weights))
     # A block's biased energy gives the pairs n = m too large a share. That is corrected
     # afterwards, so that the blocks can take the tuned path.

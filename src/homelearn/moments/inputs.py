@@ -39,6 +39,13 @@ def full_precision(tensor: Tensor) -> torch.autocast:
     return torch.autocast(tensor.device.type, enabled=False)
 
 
+def even_blocks(z: Tensor, least_size: int) -> tuple[Tensor, ...]:
+    """As `tensor_split`, whose backward pass would fill a whole N×D tensor for each block."""
+    count = max(1, len(z) // least_size)
+    size, longer = divmod(len(z), count)
+    return torch.split(z, [size + 1] * longer + [size] * (count - longer))
+
+
 def widen(z: Tensor) -> Tensor:
     return z if z.dtype == torch.float64 else z.float()
 

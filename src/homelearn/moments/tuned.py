@@ -7,7 +7,8 @@ With Q = Z², G₁ = ZZᵀ, G₂ = QQᵀ, s_p the column sums of Z^p, α = w₂/
     gradient = (2α·G₁ + β·(G₁² − G₂))·Z + Z∘(−2β·G₁Q − 2α·s₂ + 2β·Z∘s₃)
 
 G₁ and G₂ are symmetric, so only the tiles of one triangle are formed. Each adds its part to the
-gradient of both its rows and its columns, and no N×N matrix is ever kept.
+gradient of both its rows and its columns, and no N×N matrix is ever kept. Where N ≥ 2D, the D×D
+matrix C = ZᵀQ is cheaper than G₂: ΣG₁∘G₂ = ΣC², G₂Z = QCᵀ and G₁Q = ZC.
 """
 
 from itertools import combinations_with_replacement
@@ -86,14 +87,24 @@ def _sweep(
     tile = _tile_side(z)
     blocks = [slice(start, start + tile) for start in range(0, count, tile)]
     linear = torch.zeros_like(z) if with_gradient else None
+    if is_tall := count >= 2 * z.shape[1]:
+        crossed = products(z.T, q.T)
+        # The diagonal is s₃, and must cancel against it. A product's long sums round worse.
+        crossed.diagonal().copy_(s3)
+        triples = triples - 3 * crossed.square().sum()
+        if gradient is not None and linear is not None:
+            add_product(gradient, z, crossed, -2 * beta)
+            add_product(linear, q, crossed.T, -beta)
     for i, j in combinations_with_replacement(range(len(blocks)), 2):
-        g1, g2 = (products(x[blocks[i]], x[blocks[j]]) for x in (z, q))
+        g1 = products(z[blocks[i]], z[blocks[j]])
+        g2 = 0.0 if is_tall else products(q[blocks[i]], q[blocks[j]])
         squared, copies = g1 * g1, 1 if i == j else 2
         pairs = pairs + copies * squared.sum()
         if gradient is not None and linear is not None:
             mixing = squared.sub(g2).mul_(beta).add_(g1, alpha=2 * alpha)
             for own, other, plain, mixed in [(i, j, g1, mixing), (j, i, g1.T, mixing.T)][:copies]:
-                add_product(gradient[blocks[own]], plain, q[blocks[other]], -2 * beta)
+                if not is_tall:
+                    add_product(gradient[blocks[own]], plain, q[blocks[other]], -2 * beta)
                 add_product(linear[blocks[own]], mixed, z[blocks[other]])
         triples = triples + copies * squared.sub_(g2, alpha=3).mul_(g1).sum()
 
