@@ -1,6 +1,6 @@
 """Reading data: each kind of source beside a folder, `inspect`, tiles, large JPEGs and limits.
 
-python benchmarks/intake.py [--only sources inspect tiles jpeg limits]
+python benchmarks/intake.py [--only sources decoders inspect tiles jpeg limits]
 """
 
 import argparse
@@ -19,6 +19,8 @@ from pathlib import Path
 import h5py
 import imagecodecs
 import numpy as np
+import pi_heif
+import pydicom
 import tifffile
 import torch
 from PIL import Image
@@ -27,6 +29,7 @@ from timing import interleaved, ratio, timed_command
 import homelearn
 
 CPU, FILES_A_FOLDER = torch.device("cpu"), 10_000
+HEIC = Path(__file__).parents[1] / "tests" / "data" / "two-colours.heic"
 
 
 def pictures(count: int, side: int, seed: int = 0) -> np.ndarray:
@@ -75,6 +78,32 @@ def sources(work: Path) -> None:
         {name: partial(encoder.embed, own) for name, own in given.items()}, 2, CPU
     )
     print({name: round(ratio(own, seconds["folder"]), 2) for name, own in seconds.items()})
+
+
+def decoders(work: Path) -> None:
+    """The HEIC library only decodes, so every file holds the one picture that the tests have."""
+    pi_heif.register_heif_opener()
+    encoder, picture = homelearn.load(small_encoder(work)), Image.open(HEIC)
+    picture.save(work / "jpg", "JPEG")
+    shutil.copy(HEIC, work / "heic")
+    (scan := pydicom.Dataset()).SOPClassUID = pydicom.uid.SecondaryCaptureImageStorage
+    scan.set_pixel_data(np.asarray(picture), "RGB", 8)
+    scan.save_as(work / "dcm", enforce_file_format=True)
+    decode = {
+        "dcm": lambda f: pydicom.dcmread(f).pixel_array,
+        "heic": lambda f: Image.open(f).load(),
+    }
+    files = {
+        kind: [shutil.copy(work / kind, work / f"{n}.{kind}") for n in range(2000)]
+        for kind in ("jpg", *decode)
+    }
+    contestants = {kind: partial(encoder.embed, own) for kind, own in files.items()}
+    contestants |= {f"{k} alone": lambda k=k: [*map(decode[k], files[k])] for k in decode}
+    seconds = interleaved(contestants, 3, CPU)
+    for kind in decode:
+        ours = np.subtract(seconds[kind], seconds[f"{kind} alone"]).tolist()
+        shares = (f"{ratio(own, seconds['jpg']):.2f}" for own in (seconds[kind], ours))
+        print(kind, "with and without its decoder's time:", *shares)
 
 
 def inspect(work: Path) -> None:
@@ -136,7 +165,7 @@ def limits(work: Path) -> None:
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (sources, inspect, tiles, jpeg, limits)}
+    parts = {part.__name__: part for part in (sources, decoders, inspect, tiles, jpeg, limits)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", nargs="+", choices=parts, default=list(parts))
     for name in parser.parse_args().only:
