@@ -26,6 +26,7 @@ class AdapterSpec:
     usual_length: float = 1e30
     """Of the backbone's whitened features: few training images have longer ones."""
     has_scale: bool = False
+    """New adapters have one. Those stored without it keep their embeddings."""
 
     @property
     def whitened_width(self) -> int:

@@ -9,7 +9,7 @@ from homelearn.moments.pairs import grams, pair_mean
 
 
 def feature_form_is_cheaper(z: Tensor) -> bool:
-    """Whether order 2 costs less as a D×D matrix (N·D²) than over pairs of samples (N²·D)."""
+    """Whether a term costs less as a D×D matrix (N·D²) than over pairs of samples (N²·D)."""
     return 2 * z.shape[1] <= z.shape[0]
 
 

@@ -18,6 +18,7 @@ import torch
 from torch import Tensor
 
 from homelearn.core.products import add_product, products
+from homelearn.moments.cross import feature_form_is_cheaper
 
 TILE_SIDE = 1024
 
@@ -87,7 +88,7 @@ def _sweep(
     tile = _tile_side(z)
     blocks = [slice(start, start + tile) for start in range(0, count, tile)]
     linear = torch.zeros_like(z) if with_gradient else None
-    if is_tall := count >= 2 * z.shape[1]:
+    if is_tall := feature_form_is_cheaper(z):
         crossed = products(z.T, q.T)
         # The diagonal is s₃, and must cancel against it. A product's long sums round worse.
         crossed.diagonal().copy_(s3)
