@@ -20,7 +20,7 @@ from homelearn.tasks.copies import find_copies, members
 from homelearn.tasks.flaws import NEIGHBOURS, label_doubts, oddness
 from homelearn.tasks.index import neighbour_graph
 from homelearn.tasks.scores import number_classes
-from homelearn.tasks.unit_rows import Places
+from homelearn.tasks.unit_rows import Indices
 
 FILES = ["duplicates.csv", "leaks.csv", "odd.csv", "suspect_labels.csv", "check.html"]
 ODD_SHARE, FEWEST_ODD, MOST_ODD = 0.02, 10, 5000
@@ -118,7 +118,7 @@ def check(
     return result
 
 
-def _suspects(collection: Collection, neighbours: Places) -> dict[int, str]:
+def _suspects(collection: Collection, neighbours: Indices) -> dict[int, str]:
     """From place to the suggested class, the likeliest first."""
     names = collection.embedded.labels
     places = np.flatnonzero([name is not None for name in names])

@@ -29,7 +29,7 @@ from homelearn.reports.pictures import data_uri, picture
 from homelearn.runs.folder import Run
 from homelearn.tasks.classifier import Classifier
 from homelearn.tasks.copies import find_copies, merged_groups
-from homelearn.tasks.unit_rows import Places, UnitRows
+from homelearn.tasks.unit_rows import Indices, UnitRows
 
 Given = PathLike | Embeddings
 """A run, or else embeddings: a file of them, or the result of `embed`."""
@@ -107,7 +107,9 @@ class Collection:
     def with_encoder(self, classifier: Classifier) -> ImageClassifier:
         return ImageClassifier(self.reader.encoder.built() if self.reader else None, classifier)
 
-    def fingerprints(self, places: Sequence[int] | Places | None = None) -> NDArray[np.void] | None:
+    def fingerprints(
+        self, places: Sequence[int] | Indices | None = None
+    ) -> NDArray[np.void] | None:
         if self.reader is None:
             return None
         indices = np.array(self.embedded.indices)[slice(None) if places is None else places]
@@ -118,7 +120,7 @@ class Collection:
         records: NDArray[Any] = found.embeddings
         return records if places is None else records[back]
 
-    def groups(self, fingerprints: NDArray[np.void] | None) -> Places:
+    def groups(self, fingerprints: NDArray[np.void] | None) -> Indices:
         """Those of the source, with copies kept together too."""
         copies = find_copies(self.embedded.embeddings, fingerprints)
         return merged_groups(copies, self.embedded.groups)

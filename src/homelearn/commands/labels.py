@@ -20,7 +20,7 @@ from homelearn.embeddings.rows import Embeddings
 from homelearn.errors import HomelearnError
 from homelearn.tasks.classifier import Classifier, Estimate, Examples, fit_classifier
 from homelearn.tasks.propagation import MOST_NODES, Pool
-from homelearn.tasks.unit_rows import Places, UnitRows, directions, sample_of
+from homelearn.tasks.unit_rows import Indices, UnitRows, directions, sample_of
 
 
 @dataclass(frozen=True)
@@ -31,7 +31,7 @@ class Labels:
     inputs: list[Path]
 
     @cached_property
-    def unlabelled(self) -> Places:
+    def unlabelled(self) -> Indices:
         """The collection's places that are not themselves among the labelled images."""
         own, other = self.collection, self.labelled
         if other is None:

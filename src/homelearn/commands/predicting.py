@@ -25,7 +25,7 @@ from homelearn.errors import HomelearnError
 from homelearn.runs.model_folder import check_model_folder, is_model, load_model, save_model
 from homelearn.tasks.accuracy import ClassScore, Interval
 from homelearn.tasks.classifier import Classifier, Estimate
-from homelearn.tasks.unit_rows import Places
+from homelearn.tasks.unit_rows import Indices
 
 HEADER = ["path", "class", "confidence", "familiar"]
 
@@ -102,7 +102,7 @@ def predict(
     return result
 
 
-def classify_places(classifier: Classifier, collection: Collection, places: Places) -> Guesses:
+def classify_places(classifier: Classifier, collection: Collection, places: Indices) -> Guesses:
     # Whole blocks need no copying.
     rows, everyone = collection.rows, np.arange(len(collection))
     found = classify(classifier, ((everyone[block], rows.raw(block)) for block in rows.blocks()))

@@ -129,7 +129,7 @@ class Searcher:
         return Matches(queries=names, results=results)
 
     def nearest(self, row: Tensor, count: int) -> list[tuple[int, float]]:
-        """Places and cosines."""
+        """Indices and cosines."""
         query, count = F.normalize(row[None]), min(count, len(self._rows))
         if isinstance(self._searched, Tensor):
             similarities, places = nearest(query, self._searched, count)

@@ -21,7 +21,7 @@ from homelearn.tasks.classifier import Classifier
 from homelearn.tasks.copies import find_copies
 from homelearn.tasks.index import nearest
 from homelearn.tasks.selection import choose
-from homelearn.tasks.unit_rows import Places, directions, sample_of
+from homelearn.tasks.unit_rows import Indices, directions, sample_of
 
 HEADER = ["path", "label"]
 MOST_SHOWN = 2000
@@ -74,13 +74,13 @@ def select(
 
 
 def worth_labelling(
-    labels: Labels, candidates: Places, count: int, classifier: Classifier | None
-) -> Places:
+    labels: Labels, candidates: Indices, count: int, classifier: Classifier | None
+) -> Indices:
     collection, labelled = labels.collection, labels.labelled
     rows = collection.rows
     known = labelled.rows.raw(slice(None)) if labelled else torch.empty(0, len(rows.centre))
 
-    def are_new(places: Places) -> Places:
+    def are_new(places: Indices) -> Indices:
         others = np.setdiff1d(sample_of(len(rows), _BYSTANDERS), places)
         own = np.concatenate([places, others])
         features, fingerprints, first = rows.raw(own), collection.fingerprints(own), 0
@@ -90,7 +90,7 @@ def worth_labelling(
             if fingerprints is not None and (theirs := labelled.fingerprints(near)) is not None:
                 fingerprints = np.concatenate([theirs, fingerprints])
         copies = find_copies(features, fingerprints)[first : first + len(places)]
-        new: Places = places[copies == first + np.arange(len(places))]
+        new: Indices = places[copies == first + np.arange(len(places))]
         return new
 
     return choose(rows, candidates, count, known, classifier, are_new)

@@ -34,7 +34,7 @@ class Classes(list[str]):
 class Guesses:
     indices: Pixels
     classes: Pixels
-    """Places in the classifier's."""
+    """Indices in the classifier's."""
     confidences: Pixels
     familiar: Pixels
 

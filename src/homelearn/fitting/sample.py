@@ -20,7 +20,7 @@ from homelearn.runs.manifest import Manifest
 from homelearn.tasks.copies import merged_groups
 from homelearn.tasks.folds import held_out_rounds
 from homelearn.tasks.scores import number_classes
-from homelearn.tasks.unit_rows import Places
+from homelearn.tasks.unit_rows import Indices
 
 MOST_IMAGES = 2000
 FEWEST_IMAGES = 200
@@ -35,7 +35,7 @@ class Holdout:
     members: Tensor
     classes: list[str]
     labels: Tensor
-    groups: Places
+    groups: Indices
     rounds: list[Tensor]
 
 
@@ -75,7 +75,7 @@ class Sample:
     def write(self, run: Run) -> None:
         write_whole(run.cache_folder / "sample.json", json.dumps(asdict(self)))
 
-    def holdout(self, copies: Places) -> Holdout | None:
+    def holdout(self, copies: Indices) -> Holdout | None:
         members = [place for place, label in enumerate(self.labels) if label is not None]
         classes, labels = number_classes(self.labels[place] for place in members)
         if len(classes) < 2:

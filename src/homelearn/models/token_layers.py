@@ -1,9 +1,9 @@
-"""A transformer's linear layers, sent the fast way of `core.products`."""
+"""A transformer's linear layers, sent the fast way of `core.linear`."""
 
 import torch.nn.functional as F
 from torch import Tensor
 
-from homelearn.core.products import products
+from homelearn.core.linear import linear
 from homelearn.core.rerouting import Rerouting
 
 
@@ -13,4 +13,4 @@ def fast_token_layers() -> Rerouting:
 
 
 def _linear(input: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
-    return products(input, weight, bias) if input.ndim > 2 else F.linear(input, weight, bias)
+    return linear(input, weight, bias) if input.ndim > 2 else F.linear(input, weight, bias)

@@ -17,7 +17,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from homelearn.core.products import add_product, products
+from homelearn.core.linear import add_product, linear
 from homelearn.moments.cross import feature_form_is_cheaper
 
 TILE_SIDE = 1024
@@ -87,30 +87,30 @@ def _sweep(
 
     tile = _tile_side(z)
     blocks = [slice(start, start + tile) for start in range(0, count, tile)]
-    linear = torch.zeros_like(z) if with_gradient else None
+    direct = torch.zeros_like(z) if with_gradient else None
     if is_tall := feature_form_is_cheaper(z):
-        crossed = products(z.T, q.T)
+        crossed = linear(z.T, q.T)
         # The diagonal is s₃, and must cancel against it. A product's long sums round worse.
         crossed.diagonal().copy_(s3)
         triples = triples - 3 * crossed.square().sum()
-        if gradient is not None and linear is not None:
+        if gradient is not None and direct is not None:
             add_product(gradient, z, crossed, -2 * beta)
-            add_product(linear, q, crossed.T, -beta)
+            add_product(direct, q, crossed.T, -beta)
     for i, j in combinations_with_replacement(range(len(blocks)), 2):
-        g1 = products(z[blocks[i]], z[blocks[j]])
-        g2 = 0.0 if is_tall else products(q[blocks[i]], q[blocks[j]])
+        g1 = linear(z[blocks[i]], z[blocks[j]])
+        g2 = 0.0 if is_tall else linear(q[blocks[i]], q[blocks[j]])
         squared, copies = g1 * g1, 1 if i == j else 2
         pairs = pairs + copies * squared.sum()
-        if gradient is not None and linear is not None:
+        if gradient is not None and direct is not None:
             mixing = squared.sub(g2).mul_(beta).add_(g1, alpha=2 * alpha)
             for own, other, plain, mixed in [(i, j, g1, mixing), (j, i, g1.T, mixing.T)][:copies]:
                 if not is_tall:
                     add_product(gradient[blocks[own]], plain, q[blocks[other]], -2 * beta)
-                add_product(linear[blocks[own]], mixed, z[blocks[other]])
+                add_product(direct[blocks[own]], mixed, z[blocks[other]])
         triples = triples + copies * squared.sub_(g2, alpha=3).mul_(g1).sum()
 
     energies = torch.stack([pairs * (per_pair / 2), triples * (per_triple / 6)])
-    return energies, None if gradient is None or linear is None else linear.addcmul_(gradient, z)
+    return energies, None if gradient is None or direct is None else direct.addcmul_(gradient, z)
 
 
 def _tile_side(z: Tensor) -> int:

@@ -10,7 +10,7 @@ from scipy.special import betaincinv
 
 from homelearn.core.results import Blocks, Result, Table
 from homelearn.core.text import some_of
-from homelearn.tasks.unit_rows import Places
+from homelearn.tasks.unit_rows import Indices
 
 MOST_CONFUSIONS, MOST_CLASSES_SHOWN = 10, 30
 
@@ -58,10 +58,10 @@ class ByClass(Result):
 
 def by_class(
     classes: Sequence[str],
-    truth: Places,
-    guesses: Places,
+    truth: Indices,
+    guesses: Indices,
     testable: NDArray[np.bool_],
-    groups: Places,
+    groups: Indices,
 ) -> ByClass:
     hits, per_class = truth == guesses, dict[str, ClassScore]()
     counts, order = np.bincount(truth, minlength=len(classes)), truth.argsort(kind="stable")
@@ -96,7 +96,7 @@ def percent(hits: NDArray[np.generic], weights: NDArray[np.float64] | None = Non
 
 def interval(
     hits: NDArray[np.generic],
-    groups: Places,
+    groups: Indices,
     testable: NDArray[np.bool_] | None = None,
     weights: NDArray[np.float64] | None = None,
 ) -> Interval:

@@ -13,7 +13,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from homelearn.core.products import products
+from homelearn.core.linear import linear
 from homelearn.core.results import Blocks, Result
 from homelearn.tasks.accuracy import ByClass, Interval, by_class, interval, percent, untested_note
 from homelearn.tasks.familiarity import Familiarity, fit_familiarity
@@ -21,7 +21,7 @@ from homelearn.tasks.folds import held_out_rounds
 from homelearn.tasks.probe import ProbeFitter
 from homelearn.tasks.propagation import Pool
 from homelearn.tasks.scores import number_classes
-from homelearn.tasks.unit_rows import Places, directions
+from homelearn.tasks.unit_rows import Indices, directions
 
 RIDGE = 0.3
 LABELS_A_CLASS_FOR_FADING, LABELS_A_CLASS_FOR_THE_PROBE = 10, 25
@@ -88,7 +88,7 @@ class Examples:
 
     rows: Tensor
     names: Sequence[str | None]
-    groups: Places
+    groups: Indices
 
 
 @dataclass(frozen=True)
@@ -98,7 +98,7 @@ class _Scorer:
 
     def __call__(self, rows: Tensor, centre: Tensor) -> Tensor:
         # The centred rows are never formed: on many rows, that would take most of the time.
-        sums = products(rows, torch.cat([*self.weight, centre[None]]))
+        sums = linear(rows, torch.cat([*self.weight, centre[None]]))
         along, plain, towards = sums.split([len(self.bias), len(self.bias), 1], 1)
         length = rows.norm(dim=1, keepdim=True).clamp(min=1e-12)
         apart = (1 - 2 * towards / length + centre @ centre).clamp(min=1e-8).sqrt()
@@ -146,7 +146,7 @@ def fit_classifier(examples: Examples, pool: Pool, centre: Tensor) -> tuple[Clas
 class _HeldOut:
     scores: Tensor
     truth: Tensor
-    groups: Places
+    groups: Indices
 
     @property
     def testable(self) -> Tensor:
@@ -238,8 +238,8 @@ def _ridge(units: Tensor, targets: Tensor) -> tuple[Tensor, Tensor]:
     root = (weights * len(units)).sqrt()[:, None]
     x, y = root * (units - mean), root * (targets - base)
     if len(x) < x.shape[1]:
-        weight = x.T @ torch.linalg.solve(products(x, x) + RIDGE * torch.eye(len(x)), y)
+        weight = x.T @ torch.linalg.solve(linear(x, x) + RIDGE * torch.eye(len(x)), y)
     else:
-        gram = products(x.T, x.T) + RIDGE * torch.eye(x.shape[1])
-        weight = torch.linalg.solve(gram, products(x.T, y.T))
+        gram = linear(x.T, x.T) + RIDGE * torch.eye(x.shape[1])
+        weight = torch.linalg.solve(gram, linear(x.T, y.T))
     return weight, base - mean @ weight

@@ -16,7 +16,7 @@ from torch import Tensor
 from homelearn.core.messages import track
 from homelearn.tasks import alignment
 from homelearn.tasks.index import nearest_others, neighbour_graph
-from homelearn.tasks.unit_rows import Features, Places, UnitRows, sample_of
+from homelearn.tasks.unit_rows import Features, Indices, UnitRows, sample_of
 
 CANDIDATES, REVERSE_CANDIDATES, REFINED = 8, 12, 3
 # The last few of this many neighbours stand for the images that are alike, and no copies.
@@ -32,7 +32,7 @@ OWN_SHARE, USUAL_SHARE = 0.2, 0.02
 _IMAGES_AT_ONCE = 256
 
 
-def find_copies(features: Features | None, fingerprints: NDArray[np.void] | None) -> Places:
+def find_copies(features: Features | None, fingerprints: NDArray[np.void] | None) -> Indices:
     """For each image, the place of the first one of its group of copies."""
     given = features if fingerprints is None else fingerprints
     assert given is not None
@@ -48,7 +48,7 @@ def find_copies(features: Features | None, fingerprints: NDArray[np.void] | None
     return _components(np.concatenate(edges, 1), len(keys))
 
 
-def merged_groups(copies: Places, groups: Sequence[str | None]) -> Places:
+def merged_groups(copies: Indices, groups: Sequence[str | None]) -> Indices:
     """The same, where images of one named group also go together."""
     firsts: dict[str | None, int] = {}
     own = [place if g is None else firsts.setdefault(g, place) for place, g in enumerate(groups)]
@@ -56,7 +56,7 @@ def merged_groups(copies: Places, groups: Sequence[str | None]) -> Places:
     return _components(np.concatenate([[places, copies], [places, own]], 1), len(copies))
 
 
-def members(copies: Places) -> list[list[int]]:
+def members(copies: Indices) -> list[list[int]]:
     """The groups of two or more, the largest first."""
     groups: dict[int, list[int]] = {}
     for place in np.flatnonzero(np.bincount(copies)[copies] > 1).tolist():
@@ -64,21 +64,21 @@ def members(copies: Places) -> list[list[int]]:
     return sorted(groups.values(), key=len, reverse=True)
 
 
-def _components(edges: Places, count: int) -> Places:
+def _components(edges: Indices, count: int) -> Indices:
     graph = coo_array((np.ones(edges.shape[1], bool), edges), (count, count))
     component = connected_components(graph, directed=False)[1]
-    places: Places = np.unique(component, return_index=True)[1][component]
+    places: Indices = np.unique(component, return_index=True)[1][component]
     return places
 
 
-def _row_keys(rows: UnitRows) -> Places:
+def _row_keys(rows: UnitRows) -> Indices:
     """Equal for equal rows: the bits of their numbers, weighted at random, modulo 2⁶⁴."""
     weights = np.random.default_rng(0).integers(2**62, size=len(rows.centre)) * 2 + 1
     bits = (rows.raw(block).numpy().view(np.int32) for block in rows.blocks())
     return np.concatenate([each @ weights for each in bits])
 
 
-def _by_embeddings(rows: UnitRows) -> Places:
+def _by_embeddings(rows: UnitRows) -> Indices:
     similarities, places = neighbour_graph(rows, min(2 * CANDIDATES, max(1, len(rows) // 4)))
     distances = 1 - similarities
     # Among thousands of copies the rivals are copies too, so a sparse sample gives the usual.
@@ -90,7 +90,7 @@ def _by_embeddings(rows: UnitRows) -> Places:
     return torch.stack([first, places[first, order]]).numpy()
 
 
-def _by_pixels(rows: UnitRows | None, thumbnails: NDArray[np.uint8]) -> Places:
+def _by_pixels(rows: UnitRows | None, thumbnails: NDArray[np.uint8]) -> Indices:
     pictures = torch.from_numpy(thumbnails)
     outlines = torch.cat([alignment.outlines(_grey(part)) for part in pictures.split(4096)])
     rank = max(1, min(RIVAL_RANK, len(pictures) - 1))

@@ -5,7 +5,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from homelearn.core.products import products
+from homelearn.core.linear import linear
 from homelearn.core.seeds import generator
 from homelearn.tasks.index import nearest
 from homelearn.tasks.propagation import Pool
@@ -38,7 +38,7 @@ class Familiarity(nn.Module):
     def forward(self, rows: Tensor, guesses: Tensor) -> Tensor:
         """1 or more for a familiar row, and less the stranger it is."""
         length, (least, greatest) = _log_lengths(rows), self.log_lengths[guesses].unbind(1)
-        labelled, other = (products(rows, own).amax(1) for own in (self.examples, self.companions))
+        labelled, other = (linear(rows, own).amax(1) for own in (self.examples, self.companions))
         closest = torch.stack([labelled, labelled.maximum(other)], 1) / length.exp()[:, None]
         excess = torch.maximum(least - length, length - greatest)
         by_direction = (self.farthest / (1 - closest).clamp(min=1e-6)).amin(1)
@@ -85,8 +85,8 @@ def _limit_for_examples(examples: Tensor, groups: Tensor, classes: int, around: 
     # Among many labels the nearest is often of the same sitting, which next week's images are not.
     # So the limit comes from a farther one, as if the labels were few.
     rank = min(_MOST_RANK, max(1, len(examples) // max(_LABELS_A_RANK, 5 * classes)))
-    among = products(examples, examples).masked_fill(groups[:, None] == groups, -torch.inf)
-    similarities = [among, products(around, examples)] if len(around) else [among]
+    among = linear(examples, examples).masked_fill(groups[:, None] == groups, -torch.inf)
+    similarities = [among, linear(around, examples)] if len(around) else [among]
     distances = (1 - own.topk(rank).values[:, -1] for own in similarities)
     return min(_limit(own[own.isfinite()], MARKED_SHARES[0]) for own in distances)
 

@@ -4,7 +4,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from homelearn.core.products import products
+from homelearn.core.linear import linear
 from homelearn.tasks.index import Nearest
 from homelearn.tasks.unit_rows import UnitRows
 
@@ -40,15 +40,15 @@ def label_doubts(rows: UnitRows, labels: Tensor, votes: Tensor) -> tuple[Tensor,
     sums = torch.zeros(len(sizes), width)
     for block in rows.blocks():
         weighted = weights[block, None] * (x := inputs(block))
-        gram += products(weighted.T, x.T)
+        gram += linear(weighted.T, x.T)
         sums.index_add_(0, labels[block], weighted)
     inverse = torch.linalg.inv(gram).float()
     coefficients = sums @ inverse
 
     def judged(block: slice) -> tuple[Tensor, Tensor]:
         x, own = inputs(block), labels[block, None]
-        leverage = weights[block, None] * (products(x, inverse) * x).sum(1, keepdim=True)
-        scores = products(x, coefficients).scatter_add_(1, own, -leverage) / (1 - leverage)
+        leverage = weights[block, None] * (linear(x, inverse) * x).sum(1, keepdim=True)
+        scores = linear(x, coefficients).scatter_add_(1, own, -leverage) / (1 - leverage)
         cast = (votes[block] >= 0) / torch.arange(2, votes.shape[1] + 2).sqrt()
         scores.scatter_add_(1, votes[block].clamp(min=0), VOTE_WEIGHT * F.normalize(cast, p=1))
         best, suggested = scores.scatter(1, own, -torch.inf).max(1)

@@ -10,8 +10,8 @@ import torch.nn.functional as F
 from numpy.typing import NDArray
 from torch import Tensor
 
+from homelearn.core.linear import linear
 from homelearn.core.messages import track
-from homelearn.core.products import products
 from homelearn.tasks.unit_rows import UnitRows, sample_of
 
 MOST_EXACT_MULTIPLICATIONS = 1e12
@@ -27,7 +27,7 @@ Nearest = tuple[Tensor, Tensor]
 def nearest(queries: Tensor, rows: Tensor, count: int) -> Nearest:
     """Among unit rows, exactly."""
     parts = queries.split(max(1, _SIMILARITIES_AT_ONCE // len(rows)))
-    found = [products(part, rows).topk(min(count, len(rows))) for part in parts]
+    found = [linear(part, rows).topk(min(count, len(rows))) for part in parts]
     return torch.cat([each.values for each in found]), torch.cat([each.indices for each in found])
 
 

@@ -4,7 +4,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from homelearn.core.products import products
+from homelearn.core.linear import linear
 
 MOST_NEIGHBOURS = 200
 TEMPERATURE = 0.1
@@ -23,7 +23,7 @@ def knn_votes(bank: Tensor, labels: Tensor, queries: Tensor, classes: int) -> Te
     with torch.autocast(bank.device.type, enabled=False):
         bank = F.normalize(bank.float())
         for some in queries.split(max(1, _SIMILARITIES_AT_ONCE // len(bank))):
-            similarity, nearest = products(F.normalize(some.float()), bank).topk(neighbours)
+            similarity, nearest = linear(F.normalize(some.float()), bank).topk(neighbours)
             weights = (similarity / TEMPERATURE).exp()
             votes.append(
                 bank.new_zeros(len(some), classes).scatter_add_(1, labels[nearest], weights)

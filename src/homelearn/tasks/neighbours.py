@@ -23,7 +23,7 @@ def clustering_coefficient(features: Tensor, count: int = 10) -> float:
 
 
 def map_points(units: Tensor) -> list[list[float]]:
-    """Places in the unit square for unit rows: by t-SNE, or by PCA when they are few."""
+    """Points in the unit square for unit rows: by t-SNE, or by PCA when they are few."""
     points = F.pad(units @ principal_axes(units, 32), (0, 1)).numpy()
     if len(points) >= _FEWEST_FOR_TSNE and points[:, 0].std() > 1e-3:
         from sklearn.manifold import TSNE

@@ -9,7 +9,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from homelearn.core.products import products
+from homelearn.core.linear import linear
 from homelearn.tasks.unit_rows import Features
 
 # The prior's strength is fixed, so nothing is tuned on any split. It fades as labels grow.
@@ -41,17 +41,17 @@ class ProbeFitter:
         x = (features.float() - self._mean).mul_(self._scale)
         count, width = x.shape
         basis = _preconditioner(x, penalty := PRIOR * width / count)
-        x, stiffness = products(x, basis.T), basis.square().sum(0)[:, None]
+        x, stiffness = linear(x, basis.T), basis.square().sum(0)[:, None]
         columns = x.T.contiguous()
         targets = F.one_hot(labels, classes).float()
         solution = torch.zeros(basis.shape[1] + 1, classes)
         weight, bias = solution[:-1], solution[-1]
 
         def loss_and_gradient() -> Tensor:
-            log_odds = products(x, weight.T, bias).log_softmax(1)
+            log_odds = linear(x, weight.T, bias).log_softmax(1)
             error = (log_odds.exp() - targets) / count
             solution.grad = torch.cat(
-                [products(columns, error.T) + penalty * stiffness * weight, error.sum(0)[None]]
+                [linear(columns, error.T) + penalty * stiffness * weight, error.sum(0)[None]]
             )
             return penalty / 2 * (stiffness * weight**2).sum() - (log_odds * targets).sum() / count
 
@@ -76,13 +76,13 @@ def _preconditioner(x: Tensor, penalty: float) -> Tensor:
     """Orthogonal directions, scaled so that L-BFGS converges in a few dozen steps."""
     count, width = x.shape
     if count < width:
-        variances, mixtures = torch.linalg.eigh(products(x, x) / count)
+        variances, mixtures = torch.linalg.eigh(linear(x, x) / count)
         # Directions that the rows do not span are rounding noise, and are not needed.
         is_spanned = variances > 1e-5 * variances[-1]
-        axes = F.normalize(products(x.T, mixtures.T), dim=0) * is_spanned
+        axes = F.normalize(linear(x.T, mixtures.T), dim=0) * is_spanned
     else:
         # In one piece, the product would make three copies of the rows.
-        gram = sum(products(block.T, block.T) for block in x.split(_ROWS_A_BLOCK))
+        gram = sum(linear(block.T, block.T) for block in x.split(_ROWS_A_BLOCK))
         variances, axes = torch.linalg.eigh(gram / count)
     basis: Tensor = axes * (0.1 * variances.clamp(min=0) + penalty).rsqrt()
     return basis

@@ -6,7 +6,7 @@ import torch.nn.functional as F
 from scipy.sparse import csr_array
 from torch import Tensor
 
-from homelearn.core.products import products
+from homelearn.core.linear import linear
 from homelearn.tasks.index import nearest, nearest_others
 
 MOST_NODES = 4096
@@ -21,7 +21,7 @@ class Pool:
         """The same images as the encoder gives them, and as `UnitRows` does."""
         self.rows, self.units = rows, units
         self._similarities, self.neighbours = nearest_others(units, NEIGHBOURS)
-        covariance = products(units.T, units.T) / len(units) + RIDGE * torch.eye(units.shape[1])
+        covariance = linear(units.T, units.T) / len(units) + RIDGE * torch.eye(units.shape[1])
         self._inverse = torch.linalg.inv(covariance) / len(units)
 
     def __len__(self) -> int:

@@ -14,7 +14,7 @@ from homelearn.core.seeds import generator
 from homelearn.tasks.accuracy import ByClass, Interval, by_class, interval, percent
 from homelearn.tasks.knn import hits, knn_votes
 from homelearn.tasks.probe import ProbeFitter
-from homelearn.tasks.unit_rows import Features, Places
+from homelearn.tasks.unit_rows import Features, Indices
 
 SHOTS = (1, 5, 20)
 # Each class is a draw of its own, so very many classes need fewer draws.
@@ -54,9 +54,9 @@ class Outcomes:
     hits: dict[str, NDArray[np.float32]]
     testable: NDArray[np.bool_]
     """Whether the row's class had a label to learn from."""
-    places: Places
-    truth: Places
-    guesses: Places
+    places: Indices
+    truth: Indices
+    guesses: Indices
     """The probe's."""
 
     def among(self, is_kept: NDArray[np.bool_]) -> "Outcomes":
@@ -64,7 +64,7 @@ class Outcomes:
         hits = {key: own[is_kept] for key, own in self.hits.items()}
         return Outcomes(hits, self.testable[is_kept], *rows)
 
-    def scores(self, groups: Places) -> Scores:
+    def scores(self, groups: Indices) -> Scores:
         values = {key: percent(own) for key, own in self.hits.items()}
         return Scores(
             **{key: value for key, value in values.items() if key in _TITLES},
@@ -75,7 +75,7 @@ class Outcomes:
             },
         )
 
-    def by_class(self, classes: Sequence[str], groups: Places) -> ByClass:
+    def by_class(self, classes: Sequence[str], groups: Indices) -> ByClass:
         return by_class(classes, self.truth, self.guesses, self.testable, groups[self.places])
 
 
@@ -138,7 +138,7 @@ def score_table(columns: Mapping[str, Scores]) -> Table:
     return rows
 
 
-def _drawn(by_label: Sequence[Places], count: int, draw: int) -> Tensor:
+def _drawn(by_label: Sequence[Indices], count: int, draw: int) -> Tensor:
     rng = generator(0, "few labels", count, draw)
     return torch.from_numpy(np.concatenate([rng.permutation(own)[:count] for own in by_label]))
 

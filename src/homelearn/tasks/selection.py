@@ -11,7 +11,7 @@ from homelearn.core.seeds import generator
 from homelearn.tasks.classifier import Classifier
 from homelearn.tasks.clusters import k_means
 from homelearn.tasks.index import nearest
-from homelearn.tasks.unit_rows import Places, UnitRows, directions, principal_axes, sample_of
+from homelearn.tasks.unit_rows import Indices, UnitRows, directions, principal_axes, sample_of
 
 COMPONENTS, MOST_CONSIDERED = 256, 16_000
 # Regions are this many times as many as the new labels, at most, however many labels there are.
@@ -21,12 +21,12 @@ _TRIES = 6
 
 def choose(
     rows: UnitRows,
-    candidates: Places,
+    candidates: Indices,
     count: int,
     labelled: Tensor,
     classifier: Classifier | None,
-    are_new: Callable[[Places], Places],
-) -> Places:
+    are_new: Callable[[Indices], Indices],
+) -> Indices:
     """Up to `count` of the candidates, those that stand for the most images first.
 
     `labelled` are the rows that have labels, and `classifier` was fitted to them. `are_new` gives
@@ -56,7 +56,7 @@ def choose(
     order = order[region[order].argsort(stable=True)]
     rank = torch.arange(len(order)) - torch.searchsorted(region[order], region[order])
     queue = candidates[order[np.lexsort((-need[region[order]].numpy(), rank.numpy()))].numpy()]
-    chosen: Places = queue[:0]
+    chosen: Indices = queue[:0]
     for attempt in range(_TRIES):
         if attempt == 2:
             # Typical images keep being copies, so they are of one large group.

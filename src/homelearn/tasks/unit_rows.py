@@ -11,12 +11,12 @@ import torch.nn.functional as F
 from numpy.typing import NDArray
 from torch import Tensor
 
-from homelearn.core.products import products
+from homelearn.core.linear import linear
 from homelearn.core.seeds import generator
 from homelearn.errors import HomelearnError
 
 Features = Tensor | NDArray[np.float32]
-Places = NDArray[np.int64]
+Indices = NDArray[np.int64]
 
 _ROWS_A_BLOCK = 4096
 _MOST_MAPPED_BYTES = 2**29
@@ -25,7 +25,7 @@ _MOST_MAPPED_BYTES = 2**29
 class UnitRows:
     def __init__(self, rows: Features, centre: Tensor | None = None) -> None:
         self.rows = rows.numpy() if isinstance(rows, Tensor) else rows
-        self._places: Places | None = None
+        self._places: Indices | None = None
         if centre is None:
             centre = F.normalize(self.raw(sample_of(len(rows), _ROWS_A_BLOCK))).mean(0)
         self.centre = centre
@@ -44,7 +44,7 @@ class UnitRows:
             raise HomelearnError("The embeddings hold NaN or infinity.")
         return rows
 
-    def subset(self, places: Places) -> Self:
+    def subset(self, places: Indices) -> Self:
         """Without copying the rows."""
         fewer = copy.copy(self)
         fewer._places = places if self._places is None else self._places[places]
@@ -91,7 +91,7 @@ def directions(rows: Tensor, centre: Tensor) -> Tensor:
     return F.normalize(F.normalize(rows, dim=-1) - centre, dim=-1, eps=1e-4)
 
 
-def sample_of(count: int, most: int) -> Places:
+def sample_of(count: int, most: int) -> Indices:
     """Rising places, drawn with a fixed seed."""
     if count <= most:
         return np.arange(count)
@@ -106,7 +106,7 @@ def row_ids(rows: NDArray[Any]) -> NDArray[np.intp]:
     return np.unique(as_bytes, return_inverse=True)[1]
 
 
-def distinct_rows(rows: NDArray[Any]) -> Places:
+def distinct_rows(rows: NDArray[Any]) -> Indices:
     """The place of the first of each."""
     return np.sort(np.unique(row_ids(rows), return_index=True)[1])
 
@@ -118,5 +118,5 @@ def principal_axes(rows: Tensor, count: int) -> Tensor:
     if len(rows) < rows.shape[1]:
         axes: Tensor = torch.linalg.svd(rows, full_matrices=False).Vh[:count].T
     else:
-        axes = torch.linalg.eigh(products(rows.T, rows.T))[1].flip(1)[:, :count]
+        axes = torch.linalg.eigh(linear(rows.T, rows.T))[1].flip(1)[:, :count]
     return axes.contiguous()

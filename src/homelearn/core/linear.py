@@ -12,7 +12,7 @@ from torch import Tensor
 _WORTHWHILE = 2**25
 
 
-def products(rows: Tensor, others: Tensor, bias: Tensor | None = None) -> Tensor:
+def linear(rows: Tensor, others: Tensor, bias: Tensor | None = None) -> Tensor:
     """`F.linear`: (..., D) and (M, D) give (..., M), but for rounding."""
     if not _goes_to_onednn(rows, others):
         return F.linear(rows, others, bias)
