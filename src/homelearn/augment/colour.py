@@ -17,7 +17,8 @@ def chroma_matrices(saturation: Floats, hue: Floats) -> Floats:
     turns = np.zeros((len(hue), 3, 3))
     turns[:, 0, 0] = 1
     turns[:, 1, 1] = turns[:, 2, 2] = cosine
-    turns[:, 1, 2], turns[:, 2, 1] = -sine, sine
+    turns[:, 1, 2] = -sine
+    turns[:, 2, 1] = sine
     matrices: Floats = _FROM_YIQ @ turns @ _TO_YIQ
     return matrices
 
@@ -29,5 +30,6 @@ def tone_matrices(mixing: Floats, brightness: Floats, contrast: Floats) -> tuple
     """
     channels = mixing.shape[1]
     anchor = np.tile(LUMA, (3, 1)) if channels == 3 else np.eye(channels)
-    gain, pull = brightness * contrast, brightness * (1 - contrast)
+    gain = brightness * contrast
+    pull = brightness * (1 - contrast)
     return gain[:, None, None] * mixing, pull[:, None, None] * anchor

@@ -47,7 +47,9 @@ def rotate(images: Tensor, radians: Tensor) -> Tensor:
     """Turn square (N, C, S, S) images about their centres. Corners are filled by reflection."""
     size = images.shape[2]
     axis = (2 * torch.arange(size, device=images.device) + 1) / size - 1
-    cosine, sine = radians.cos()[:, None, None], radians.sin()[:, None, None]
-    x, y = axis[None, None, :], axis[None, :, None]
+    cosine = radians.cos()[:, None, None]
+    sine = radians.sin()[:, None, None]
+    x = axis[None, None, :]
+    y = axis[None, :, None]
     grid = torch.stack([cosine * x - sine * y, sine * x + cosine * y], dim=3)
     return F.grid_sample(images, grid, padding_mode="reflection", align_corners=False)

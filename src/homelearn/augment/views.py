@@ -38,8 +38,10 @@ def plan_views(
     options: AugmentOptions, large: int, small: int, fixed_size: bool
 ) -> tuple[ViewSet, ViewSet]:
     """The large views, and multi-crop's small ones, which show a quarter as much."""
-    size, area = options.crop_size, (options.min_crop, options.max_crop)
-    small_size, small_area = size if fixed_size else size // 2, (area[0] / 2, sum(area) / 4)
+    size = options.crop_size
+    area = (options.min_crop, options.max_crop)
+    small_size = size if fixed_size else size // 2
+    small_area = (area[0] / 2, sum(area) / 4)
     return (
         ViewSet(range(large), size, area, solarises=True),
         ViewSet(range(large, large + small), small_size, small_area, solarises=False),
@@ -50,7 +52,9 @@ class _Dice:
     """Draws for each view of each image of the global batch, then keeps this process's rows."""
 
     def __init__(self, rngs: Sequence[np.random.Generator], batch_size: int, rows: slice) -> None:
-        self._rngs, self._batch_size, self._rows = rngs, batch_size, rows
+        self._rngs = rngs
+        self._batch_size = batch_size
+        self._rows = rows
 
     def uniform(self, low: float = 0.0, high: float = 1.0) -> Floats:
         draws = np.array([rng.random(self._batch_size) for rng in self._rngs])
@@ -125,14 +129,16 @@ def _reframe(
     area = dice.uniform(*views.area)
     # A large crop fits only when nearly square; narrowing the range avoids redrawing.
     log_aspect = dice.uniform(-1, 1) * np.minimum(np.log(WIDEST_ASPECT), -np.log(area))
-    height, width = np.sqrt(area / np.exp(log_aspect)), np.sqrt(area * np.exp(log_aspect))
+    height = np.sqrt(area / np.exp(log_aspect))
+    width = np.sqrt(area * np.exp(log_aspect))
 
     # A quarter turn is a transposition with one axis reversed; a half turn reverses both.
     turns = (dice.chance(options.quarter_turns) * dice.uniform(0, 4)).astype(int)
     upside_down = dice.chance(options.vertical_flip) != (turns >= 2)
     mirrored = dice.chance(options.flip) != np.isin(turns, (1, 2))
 
-    length, backwards = np.concatenate([height, width]), np.concatenate([upside_down, mirrored])
+    length = np.concatenate([height, width])
+    backwards = np.concatenate([upside_down, mirrored])
     start = np.concatenate([dice.uniform(), dice.uniform()]) * (1 - length) + backwards * length
     spans = tensor(np.stack([start, np.where(backwards, -length, length)]))
     matrices = resampling_matrices(spans[0], spans[1], images.shape[2], views.size)

@@ -43,8 +43,10 @@ class Table:
         ranges[ranges <= 4 * np.finfo(X.dtype).eps * np.abs(self.mean)] = np.inf
         rows = ((X - self.mean) / ranges).astype(np.float32)
         length = float(np.sqrt(np.einsum("nd,nd->", rows, rows, dtype=np.float64) / len(X))) or 1.0
-        self.scale, self._rows = ranges * length, torch.from_numpy(rows).div_(length)
-        self._ids, self._rng = row_ids(X), rng
+        self.scale = ranges * length
+        self._rows = torch.from_numpy(rows).div_(length)
+        self._ids = row_ids(X)
+        self._rng = rng
         self.distinct = int(self._ids.max()) + 1
 
     def batches(self, size: int) -> Iterator[Batch]:

@@ -12,8 +12,11 @@ from torch import Tensor, nn
 from homelearn.tasks.index import nearest_others
 from homelearn.tasks.unit_rows import principal_axes, sample_of
 
-MOST_ROWS, COMPONENTS = 20_000, 128
-STEPS, BATCH_SIZE, LEARNING_RATE = 400, 256, 6e-3
+MOST_ROWS = 20_000
+COMPONENTS = 128
+STEPS = 400
+BATCH_SIZE = 256
+LEARNING_RATE = 6e-3
 FINAL_SHARPNESS = 4
 
 Layers = tuple[list[NDArray[Any]], list[NDArray[Any]], float]
@@ -30,7 +33,8 @@ def fit_to_neighbours(
     neighbours = nearest_others(F.normalize(rows - mean), max(1, min(count, len(rows) // 25)))[1]
     axes = principal_axes(rows, COMPONENTS)
     axes = axes / ((rows - mean) @ axes).std().clamp(min=1e-30)
-    inputs, batch_size = (rows - mean) @ axes, min(BATCH_SIZE, len(rows))
+    inputs = (rows - mean) @ axes
+    batch_size = min(BATCH_SIZE, len(rows))
 
     first = [nn.Linear(axes.shape[1], hidden), nn.Tanh()] if hidden else []
     network = nn.Sequential(*first, nn.Linear(hidden or axes.shape[1], bits)).float()
@@ -50,13 +54,12 @@ def fit_to_neighbours(
 
     with torch.no_grad():
         layers = [layer for layer in network if isinstance(layer, nn.Linear)]
-        weights, biases = [own.weight.T for own in layers], [own.bias.data for own in layers]
+        weights = [own.weight.T for own in layers]
+        biases = [own.bias.data for own in layers]
         logits = network(inputs)
         scale = 2 * FINAL_SHARPNESS / logits.std(0).clamp(min=1e-12)
-        weights[-1], biases[-1] = (
-            weights[-1] * scale,
-            (biases[-1] - logits.quantile(0.5, 0)) * scale,
-        )
+        weights[-1] = weights[-1] * scale
+        biases[-1] = (biases[-1] - logits.quantile(0.5, 0)) * scale
         weights[0] = axes @ weights[0]
         biases[0] = biases[0] - mean @ weights[0]
         return (

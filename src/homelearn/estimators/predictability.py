@@ -108,7 +108,8 @@ class PredictabilityMinimization(CodeEstimator):
         return self.dependence_weight * (1 + PREDICTOR_RIDGE - errors.mean())
 
     def _train(self, networks: CodeNetworks, table: Table, judged: Batch) -> Tensor:
-        copies, online = len(networks.weights[0]), self.update == "online"
+        copies = len(networks.weights[0])
+        online = self.update == "online"
         predictors = UnitPredictors(self.n_components, self.predictor_hidden_units, copies).float()
         slowing = 0.2 if online else 1.0
         predictor_rate = (

@@ -58,7 +58,8 @@ class MoCoLoss(Loss):
     ) -> tuple[Tensor, dict[str, Tensor]]:
         if len(views) != 2:
             raise ValueError(f"Expected queries and keys, got {len(views)} views.")
-        queries, keys = F.normalize(views[0]), F.normalize(views[1].detach())
+        queries = F.normalize(views[0])
+        keys = F.normalize(views[1].detach())
         similarity = (queries * keys).sum(1, keepdim=True)
         if negatives is None:
             logits = queries @ keys.T

@@ -52,7 +52,9 @@ class HOMELoss(Loss):
         super().__init__()
         if moments not in get_args(Moments):
             raise ValueError(f"moments must be one of {get_args(Moments)}, got {moments!r}.")
-        self.moments, self.unbiased, self.block_size = moments, unbiased, block_size
+        self.moments = moments
+        self.unbiased = unbiased
+        self.block_size = block_size
         self.gamma = positive("gamma", gamma)
         self.all_orders = isinstance(orders, str) and orders == "all"
         self.weights = _weights_by_order(orders, weight)
@@ -106,7 +108,8 @@ class HOMELoss(Loss):
             view = int(torch.randint(len(views), (), device="cpu"))
         if view is None:
             # Reading a drawn number would break a compiled graph.
-            drawn, chosen = torch.randint(len(views), (), device=views[0].device), views[0]
+            drawn = torch.randint(len(views), (), device=views[0].device)
+            chosen = views[0]
             for index in range(1, len(views)):
                 chosen = torch.where(drawn == index, views[index], chosen)
             return [chosen]
@@ -142,7 +145,8 @@ def _weights_by_order(
     if isinstance(orders, str) and orders == "all":
         if isinstance(weight, Mapping):
             raise ValueError("orders='all' takes one weight; gamma sets the share of each order.")
-        listed, weight = [2], DEFAULT_ALL_ORDERS_WEIGHT if weight is None else weight
+        listed = [2]
+        weight = DEFAULT_ALL_ORDERS_WEIGHT if weight is None else weight
     elif isinstance(orders, str) or not isinstance(orders, Iterable):
         raise ValueError(f"orders must be 'all' or integers such as (2, 3), got {orders!r}.")
     else:

@@ -21,7 +21,8 @@ class PredictabilityLoss(Loss):
 
     def __init__(self, weight: float = 1.0, ridge: float = 0.1) -> None:
         super().__init__()
-        self.weight, self.ridge = positive("weight", weight), positive("ridge", ridge)
+        self.weight = positive("weight", weight)
+        self.ridge = positive("ridge", ridge)
 
     def _compute(
         self,

@@ -19,7 +19,8 @@ class BarlowTwinsLoss(Loss):
 
     def __init__(self, redundancy: float = 5e-3, per_feature: bool = False) -> None:
         super().__init__()
-        self.redundancy, self.per_feature = positive("redundancy", redundancy), per_feature
+        self.redundancy = positive("redundancy", redundancy)
+        self.per_feature = per_feature
 
     def _compute(self, views: Sequence[Tensor]) -> tuple[Tensor, dict[str, Tensor]]:
         features = views[0].shape[1]

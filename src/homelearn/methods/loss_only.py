@@ -50,7 +50,8 @@ def weights_in_use(options: HOMEOptions, batch_size: int) -> tuple[float, ...]:
 
 
 def _home_loss(options: HOMEOptions) -> HOMELoss:
-    orders, weights = options.orders, options.weight
+    orders = options.orders
+    weights = options.weight
     weight: float | dict[int, float] | None = weights[0] if weights else None
     if len(weights) > 1:
         if orders == "all" or len(weights) != len(orders):

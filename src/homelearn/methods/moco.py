@@ -17,7 +17,8 @@ class MoCo(Projected):
 
     def forward(self, views: Views, step: Step) -> Output:
         features, queries = self.project(views)
-        queries, keys = step.gather(queries), self.teacher(views, step)
+        queries = step.gather(queries)
+        keys = self.teacher(views, step)
         terms = [
             self.loss.terms(queries[i], keys[j], negatives=self.queue.rows)
             for i, j in other_views(len(keys))

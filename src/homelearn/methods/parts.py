@@ -71,7 +71,8 @@ class EMATeacher(nn.Module):
         super().__init__()
         self.network = copy.deepcopy(nn.Sequential(*student)).requires_grad_(False)
         self._student = list(student)
-        self._first, self._last = options.teacher_momentum, options.final_teacher_momentum
+        self._first = options.teacher_momentum
+        self._last = options.final_teacher_momentum
 
     @torch.no_grad()
     def forward(self, views: Views, step: Step) -> list[Tensor]:

@@ -31,7 +31,8 @@ class Adversary(nn.Module):
         correlation = z.T @ z / len(z)
         # No eigenvalue exceeds this norm, so the steps cannot diverge, even near collapse.
         largest = (correlation @ correlation).norm().sqrt().clamp(min=1)
-        weight, others = self.predictors.weight[..., 0], self.predictors.others[..., 0]
+        weight = self.predictors.weight[..., 0]
+        others = self.predictors.others[..., 0]
         for _ in range(self.STEPS):
             weight -= others * (correlation @ weight - correlation) / largest
 

@@ -28,7 +28,8 @@ def all_orders_energy(z: Tensor, gamma: float, unbiased: bool) -> Tensor:
 
 def _bound_softly(z: Tensor, bound: float) -> Tensor:
     """The identity up to three quarters of the bound, then a smooth approach to it."""
-    inner, margin = z.clamp(-0.75 * bound, 0.75 * bound), 0.25 * bound
+    inner = z.clamp(-0.75 * bound, 0.75 * bound)
+    margin = 0.25 * bound
     return inner + margin * torch.tanh((z - inner) / margin)
 
 

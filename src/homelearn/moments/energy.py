@@ -68,15 +68,18 @@ def block_energy(
     """
     count = len(z)
     blocks = even_blocks(z[torch.randperm(count, device=z.device)], block_size)
-    total, energies = z.new_zeros(()), z.new_zeros(len(weights))
+    total = z.new_zeros(())
+    energies = z.new_zeros(len(weights))
     # A block's biased energy gives the pairs n = m too large a share. That is corrected
     # afterwards, so that the blocks can take the tuned path.
-    wanted, given = (0.0 if unbiased else 1 / count), 0.0
+    wanted = 0.0 if unbiased else 1 / count
+    given = 0.0
     pairs = sum(len(block) * (len(block) - 1) for block in blocks)
     for block in blocks:
         share = (1 - wanted) * len(block) ** 2 / pairs
         block_total, block_energies = weighted_energy(block, weights, unbiased=False)
-        total, energies = total + share * block_total, energies + share * block_energies
+        total = total + share * block_total
+        energies = energies + share * block_energies
         given += share / len(block)
     own = (wanted - given) * general.own_pair_energies(z, list(weights))
     return total + weigh(own, weights), energies + own.detach()

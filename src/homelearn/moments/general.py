@@ -15,7 +15,8 @@ from homelearn.moments.pairs import grams, pair_mean, powers
 
 def energies(z: Tensor, orders: Sequence[int], unbiased: bool) -> Tensor:
     """R_K for each of `orders`, in O(K·N²·D)."""
-    features, highest = z.shape[1], max(orders)
+    features = z.shape[1]
+    highest = max(orders)
 
     def from_grams(rows: Sequence[Tensor], columns: Sequence[Tensor]) -> Tensor:
         means = _newton(grams(rows, columns), features)
@@ -32,7 +33,9 @@ def energies(z: Tensor, orders: Sequence[int], unbiased: bool) -> Tensor:
 
 def own_pair_energies(z: Tensor, orders: Sequence[int]) -> Tensor:
     """The mean of m_K over the pairs n = m alone, in O(K·N·D)."""
-    features, highest, squares = z.shape[1], max(orders), z.square()
+    features = z.shape[1]
+    highest = max(orders)
+    squares = z.square()
     if _newton_is_accurate(highest, features):
         means = _newton([power.sum(1) for power in powers(squares, highest)], features)
     else:
@@ -49,7 +52,8 @@ def _newton(power_sums: Sequence[Tensor], features: int) -> list[Tensor]:
     """m_0 .. m_K from the power sums Σ_d x_d^p, by Newton's identities."""
     means = [torch.ones_like(power_sums[0])]
     for order in range(1, len(power_sums) + 1):
-        total, factor = torch.zeros_like(means[0]), -1 / order
+        total = torch.zeros_like(means[0])
+        factor = -1 / order
         for p in range(1, order + 1):
             # This keeps the factor at (−1)^(p−1) · C(D, K−p) / (K · C(D, K)).
             factor *= -(order - p + 1) / (features - order + p)

@@ -66,8 +66,13 @@ def _factors(z: Tensor) -> tuple[float, float]:
 
 def _plain_gradient(z: Tensor, second: float, third: float) -> Tensor:
     per_pair, per_triple = _factors(z)
-    alpha, beta, q = second * per_pair, third * per_triple, z * z
-    g1, g2, s2, s3 = z @ z.T, q @ q.T, q.sum(0), (q * z).sum(0)
+    alpha = second * per_pair
+    beta = third * per_triple
+    q = z * z
+    g1 = z @ z.T
+    g2 = q @ q.T
+    s2 = q.sum(0)
+    s3 = (q * z).sum(0)
     own = 2 * z * (beta * (z * s3 - g1 @ q) - alpha * s2)
     return (2 * alpha * g1 + beta * (g1 * g1 - g2)) @ z + own
 
@@ -75,13 +80,17 @@ def _plain_gradient(z: Tensor, second: float, third: float) -> Tensor:
 def _sweep(
     z: Tensor, second: float, third: float, with_gradient: bool
 ) -> tuple[Tensor, Tensor | None]:
-    count, (per_pair, per_triple) = len(z), _factors(z)
-    alpha, beta = second * per_pair, third * per_triple
+    count = len(z)
+    per_pair, per_triple = _factors(z)
+    alpha = second * per_pair
+    beta = third * per_triple
 
     q = z * z
     cubes = q * z
-    s2, s3 = q.sum(0), cubes.sum(0)
-    pairs, triples = -s2.dot(s2), 2 * s3.dot(s3)
+    s2 = q.sum(0)
+    s3 = cubes.sum(0)
+    pairs = -s2.dot(s2)
+    triples = 2 * s3.dot(s3)
     # Fresh N×D memory costs as much as a pass over it, so the cubes' buffer becomes the gradient.
     gradient = cubes.copy_(-2 * alpha * s2).addcmul_(z, 2 * beta * s3) if with_gradient else None
 
@@ -99,7 +108,8 @@ def _sweep(
     for i, j in combinations_with_replacement(range(len(blocks)), 2):
         g1 = linear(z[blocks[i]], z[blocks[j]])
         g2 = 0.0 if is_tall else linear(q[blocks[i]], q[blocks[j]])
-        squared, copies = g1 * g1, 1 if i == j else 2
+        squared = g1 * g1
+        copies = 1 if i == j else 2
         pairs = pairs + copies * squared.sum()
         if gradient is not None and direct is not None:
             mixing = squared.sub(g2).mul_(beta).add_(g1, alpha=2 * alpha)

@@ -34,7 +34,8 @@ def _from_grams(z: Tensor) -> Tensor:
     cubic = quartic = torch.zeros((), dtype=torch.float64)
     for start in range(0, len(z), _STRIP_ROWS):
         rows = slice(start, start + _STRIP_ROWS)
-        g1, g2 = z[rows] @ z[start:].T, q[rows] @ q[start:].T
+        g1 = z[rows] @ z[start:].T
+        g2 = q[rows] @ q[start:].T
         # Columns right of the strip's own block stand for their mirror images too.
         counted = torch.full((g1.shape[1],), 2.0, dtype=torch.float64)
         counted[: len(g1)] = 1

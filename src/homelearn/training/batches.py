@@ -18,7 +18,8 @@ from homelearn.data.cache import PixelCache, as_float
 
 # The images stay on the device if they take no more than this: a share of a CUDA device's free
 # memory, or bytes of the memory that other devices share with the whole system.
-RESIDENT_SHARE, RESIDENT_BYTES = 0.25, 2**28
+RESIDENT_SHARE = 0.25
+RESIDENT_BYTES = 2**28
 
 
 def stays_on_device(cache: PixelCache, device: torch.device) -> bool:
@@ -52,7 +53,10 @@ class ImageBatches:
         may_round: bool = False,
     ) -> None:
         """With `may_round`, the encoder takes bfloat16 as well as float32."""
-        self.cache, self._options, self._views, self._device = cache, options, views, device
+        self.cache = cache
+        self._options = options
+        self._views = views
+        self._device = device
         # bfloat16 rounds bytes no more coarsely than an image library does after each operation,
         # but a rotation needs finer coordinates.
         rounds = may_round and cache.layout.as_bytes and not options.rotate

@@ -11,12 +11,16 @@ from homelearn.training.batches import ImageOrder
 class FeatureBatches:
     def __init__(self, features: Tensor, neighbours: Tensor, views: int) -> None:
         """`features` is (cached views, N, D), and `neighbours` holds (N, K) rows."""
-        self.features, self._neighbours, self._views = features, neighbours.numpy(), views
+        self.features = features
+        self._neighbours = neighbours.numpy()
+        self._views = views
         self._order = ImageOrder(features.shape[1])
 
     def views(self, step: Step) -> Views:
-        rows, own = self._order.rows(step, step.index), step.ranks.rows(step.batch_size)
-        rng, shape = step.generator("cached views"), (self._views, step.batch_size)
+        rows = self._order.rows(step, step.index)
+        own = step.ranks.rows(step.batch_size)
+        rng = step.generator("cached views")
+        shape = (self._views, step.batch_size)
         cached = rng.integers(len(self.features), size=shape)[:, own]
         images = self._neighbours[rows, rng.integers(self._neighbours.shape[1], size=shape)[:, own]]
         images[0] = rows

@@ -83,9 +83,11 @@ class _Normalise(torch.autograd.Function):
     @staticmethod
     def backward(ctx: Any, *upstream: Tensor) -> tuple[Tensor | None, ...]:
         x, weight, mean, scale, count = ctx.saved_tensors
-        gradient, axes = _widen(upstream[0]), _other_axes(x)
+        gradient = _widen(upstream[0])
+        axes = _other_axes(x)
         unit = (x - _per_channel(mean, x)) * _per_channel(scale, x)
-        of_bias, of_weight = gradient.sum(axes), (gradient * unit).sum(axes)
+        of_bias = gradient.sum(axes)
+        of_weight = (gradient * unit).sum(axes)
         sums = torch.stack([of_bias, of_weight])
         dist.all_reduce(sums)
         shift, slope = (_per_channel(total / count, x) for total in sums)

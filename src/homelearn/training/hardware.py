@@ -19,7 +19,8 @@ from homelearn.training.options import Precision
 
 # The other processes wait while the first decodes the whole data set.
 _PATIENCE = timedelta(hours=12)
-_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
+_M_TRIM_THRESHOLD = -1
+_M_MMAP_THRESHOLD = -3
 
 
 @dataclass(frozen=True)

@@ -44,7 +44,9 @@ def run_steps(
     save_every: float,
 ) -> Ending:
     """Every ending leaves a checkpoint. `deadline` is on the clock of `time.monotonic`."""
-    ranks, bad_steps, saved_at = trainer.step.ranks, 0, time.monotonic()
+    ranks = trainer.step.ranks
+    bad_steps = 0
+    saved_at = time.monotonic()
 
     def save() -> None:
         ranks.from_first(lambda: checkpointer.save() if checkpointer else None)

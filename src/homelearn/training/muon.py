@@ -41,7 +41,8 @@ class Muon(torch.optim.Optimizer):
         # With inputs last, a channels-last convolution flattens without a copy.
         ahead = gradient.lerp_(momentum, MOMENTUM).movedim(1, -1)
         matrix = ahead.flatten(1)
-        narrow, (rows, columns) = matrix.to(self._dtype), matrix.shape
+        narrow = matrix.to(self._dtype)
+        rows, columns = matrix.shape
 
         # The first gradients say little about those that follow.
         refreshes = age < REFRESH_EVERY or age % REFRESH_EVERY == 0

@@ -20,7 +20,8 @@ from homelearn.training.optimiser import Optimiser
 from homelearn.training.options import LoopOptions, OptimiserOptions
 
 # Small gradients would vanish in float16, so its loss is scaled up as far as they stay finite.
-FIRST_LOSS_SCALE, STEPS_A_DOUBLING = 2.0**14, 1000
+FIRST_LOSS_SCALE = 2.0**14
+STEPS_A_DOUBLING = 1000
 
 
 class Trainer:
@@ -82,7 +83,8 @@ class Trainer:
 
     def gradients(self, views: Views) -> Output:
         """Forward and backward. Afterwards each parameter has the global batch's gradient."""
-        step, ranks = self.step, self.step.ranks
+        step = self.step
+        ranks = self.step.ranks
         self.method.zero_grad()
         if self._is_compiled:
             torch.compiler.cudagraph_mark_step_begin()
