@@ -16,7 +16,8 @@ from homelearn.core.files import partial_path, write_whole
 from homelearn.core.locks import locked
 from homelearn.errors import HomelearnError
 
-LEDGER, FORMAT = ".homelearn-ledger.json", 1
+LEDGER = ".homelearn-ledger.json"
+FORMAT = 1
 
 
 @contextmanager
@@ -49,12 +50,14 @@ def check_own(folder: Path, names: Iterable[str]) -> None:
 def write_aside(path: Path, content: bytes, owns_unlisted: bool = False) -> Path:
     """Write to `path`, or to a numbered name beside it if that would lose the user's file."""
     with _ledger(path.parent) as written:
-        digest, listed = hashlib.sha256(content).hexdigest(), {name for name, _ in written}
+        digest = hashlib.sha256(content).hexdigest()
+        listed = {name for name, _ in written}
         numbered = (path.with_stem(f"{path.stem}-{number}") for number in count(2))
         while path.exists() and not (owns_unlisted and path.name not in listed):
             if path.is_file() and (path.name, _digest(path)) in written | {(path.name, digest)}:
                 break
-            path, owns_unlisted = next(numbered), False
+            path = next(numbered)
+            owns_unlisted = False
         _record(path.parent, written | {(path.name, digest)})
         write_whole(path, content)
     return path

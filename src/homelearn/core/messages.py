@@ -16,7 +16,8 @@ log = logging.getLogger("homelearn")
 
 
 def _as_plain_text(record: logging.LogRecord) -> bool:
-    record.msg, record.args = "\n".join(map(printable, record.getMessage().split("\n"))), ()
+    record.msg = "\n".join(map(printable, record.getMessage().split("\n")))
+    record.args = ()
     return True
 
 

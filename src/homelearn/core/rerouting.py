@@ -9,7 +9,8 @@ from torch.overrides import TorchFunctionMode
 class Rerouting(TorchFunctionMode):
     def __init__(self, function: Callable[..., Any], replacement: Callable[..., Any]) -> None:
         super().__init__()
-        self._function, self._replacement = function, replacement
+        self._function = function
+        self._replacement = replacement
 
     def __torch_function__(
         self,

@@ -22,7 +22,8 @@ from homelearn.data.reading import Skipped, read_each
 from homelearn.data.sources.source import Source
 from homelearn.errors import HomelearnError
 
-_PIXELS, _INDEX = "pixels.bin", "index.json"
+_PIXELS = "pixels.bin"
+_INDEX = "index.json"
 _ROWS_A_COPY = 256
 
 
@@ -49,8 +50,11 @@ class PixelCache:
 
     def __init__(self, folder: Path) -> None:
         index = msgspec.json.decode((folder / _INDEX).read_bytes(), type=_Index)
-        self.key, self.digest, self.layout = index.key, index.digest, index.layout
-        self.kept, self.skipped = np.array(index.kept), index.skipped
+        self.key = index.key
+        self.digest = index.digest
+        self.layout = index.layout
+        self.kept = np.array(index.kept)
+        self.skipped = index.skipped
         self._path = folder / _PIXELS
         self._shape = (index.channels, index.layout.size, index.layout.size)
 
@@ -129,7 +133,8 @@ def cached_pixels(
     folder: Path, source: Source, preprocessing: Preprocessing, layout: Layout
 ) -> PixelCache:
     """The cache of the source's training images, rebuilt unless it is sure to be current."""
-    indices, stamp = source.indices("train"), source.stamp()
+    indices = source.indices("train")
+    stamp = source.stamp()
     key = None
     if stamp is not None:
         facts = [stamp, indices, preprocessing.channels, preprocessing.ranges, layout]
@@ -149,7 +154,9 @@ def cached_pixels(
     def stored(item: object) -> Pixels:
         return stored_pixels(item, preprocessing, layout)
 
-    kept, skipped, digest = [], Skipped(), hashlib.sha256()
+    kept = []
+    skipped = Skipped()
+    digest = hashlib.sha256()
     with replacing(folder / _PIXELS) as partial, partial.open("wb") as file:
         for index, image in read_each(source, indices, stored, skipped):
             kept.append(index)

@@ -74,7 +74,8 @@ class CsvTable:
 
     def rows(self, wanted: Container[int]) -> Iterator[tuple[int, list[str]]]:
         """The line and the cells of each wanted row, as wide as row 0. Others are not parsed."""
-        width, found = len(self.head[0]), records(self.path, self.delimiter)
+        width = len(self.head[0])
+        found = records(self.path, self.delimiter)
         for index, (line, text) in enumerate(islice(found, self.title_rows, None)):
             if index not in wanted:
                 continue

@@ -69,7 +69,9 @@ class Inspection(Result):
 
 def inspect_source(source: Source, axes: Axes) -> Inspection:
     """Every file is opened. Of very many, only some are read past their first bytes."""
-    stride, headers, skipped = -(-len(source) // MOST_HEADERS), dict[int, Header](), {}
+    stride = -(-len(source) // MOST_HEADERS)
+    headers = dict[int, Header]()
+    skipped = {}
     items = track(source.fetch(range(len(source))), "Reading headers", len(source))
     for index, item in enumerate(items):
         try:

@@ -17,7 +17,8 @@ from homelearn.errors import HomelearnError
 T = TypeVar("T")
 
 MOST_UNREADABLE = 0.1
-_IMAGES_A_TASK, _BYTES_A_TASK = 16, 2**23
+_IMAGES_A_TASK = 16
+_BYTES_A_TASK = 2**23
 _MOST_THREADS = 16
 
 
@@ -77,7 +78,8 @@ def attempt_each(
 
 
 def _chunk(items: Iterator[object]) -> list[object]:
-    chunk, size = [], 0
+    chunk = []
+    size = 0
     for item in islice(items, _IMAGES_A_TASK):
         chunk.append(item)
         held = item.samples if isinstance(item, Raster) else item

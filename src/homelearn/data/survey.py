@@ -18,7 +18,8 @@ from homelearn.data.sources.source import Source
 from homelearn.errors import HomelearnError
 
 SAMPLE_SIZE = 512
-_GLANCE_SIZE, _DECODED_SIDE = 32, 256
+_GLANCE_SIZE = 32
+_DECODED_SIDE = 256
 # A sign of an "up" must stand out by this many standard deviations. Chance rarely gets there in a
 # full sample, and usually does in a small one, which is the safer mistake. CIFAR-10 is at about
 # 0.4, and blood cells, a little off centre, at 0.15.
@@ -131,15 +132,18 @@ def _glance(item: object, axes: Axes) -> _Glance:
     rows, columns = (((np.arange(_GLANCE_SIZE) + 0.5) * n / _GLANCE_SIZE) for n in (height, width))
     samples = pixels[np.ix_(rows.astype(int), columns.astype(int))]
     if bands == 3 and (pixels[::4, ::4] == pixels[::4, ::4, :1]).all():
-        bands, samples = 1, samples[:, :, :1]
-    lowest, highest = 0.0, 255.0
+        bands = 1
+        samples = samples[:, :, :1]
+    lowest = 0.0
+    highest = 255.0
     if pixels.dtype != np.uint8:
         # A few hot pixels must not decide the bit depth. They end up above 1, unclipped.
         lowest, highest = np.quantile(pixels[:: 1 + height // 512], [0.001, 0.999]).tolist()
         if not np.isfinite(highest - lowest):
             raise UnreadableImage("has values too large to scale")
     if min(height, width) >= _DECODED_SIDE:
-        height, width = (header := read_header(item, axes)).height, header.width
+        height = (header := read_header(item, axes)).height
+        width = header.width
     looks = raster.looks_transparent() if raster.marks_alpha else None
     return _Glance(max(height, width), bands, pixels.dtype, lowest, highest, samples, looks)
 

@@ -22,7 +22,8 @@ class Classes(list[str]):
 
     def __init__(self, classes: Iterable[str], guesses: "Guesses", names: Sequence[str]) -> None:
         super().__init__(classes)
-        self.predicted, self.paths = list(self), [names[index] for index in guesses.indices]
+        self.predicted = list(self)
+        self.paths = [names[index] for index in guesses.indices]
         self.confidences: list[float] = guesses.confidences.tolist()
         self.familiar: list[bool] = guesses.familiar.tolist()
 
@@ -59,7 +60,9 @@ class ImageClassifier(nn.Module):
 
     def __init__(self, encoder: Encoder | None, classifier: Classifier) -> None:
         super().__init__()
-        self.encoder, self.classifier, self.classes = encoder, classifier, classifier.classes
+        self.encoder = encoder
+        self.classifier = classifier
+        self.classes = classifier.classes
 
     def forward(self, images: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         found: tuple[Tensor, Tensor, Tensor] = self.classifier(
@@ -77,7 +80,8 @@ class ImageClassifier(nn.Module):
         else:
             how = self.encoder.preprocessing
             names = (source := open_source(images, how.tile, how.axes)).names
-            embedder, strict = embedder_of(self.encoder), Skipped(tolerated=0)
+            embedder = embedder_of(self.encoder)
+            strict = Skipped(tolerated=0)
             guesses = classify(
                 self.classifier, embed_batches(embedder, source, range(len(names)), strict)
             )

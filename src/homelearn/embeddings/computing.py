@@ -132,7 +132,8 @@ def embed_all(
 
 
 def collected(batches: Batches, source: Source, most: int, row_type: np.dtype[Any]) -> Embeddings:
-    table, kept = np.empty(most, row_type), list[int]()
+    table = np.empty(most, row_type)
+    kept = list[int]()
     for batch, rows in batches:
         table[len(kept) : len(kept) + len(batch)] = rows
         kept += batch

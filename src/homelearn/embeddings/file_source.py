@@ -22,7 +22,8 @@ def open_embeddings(given: Path | Embeddings) -> tuple[Source, NDArray[Any]]:
     if not file.values.size:
         raise HomelearnError(f"{given} holds no embeddings.")
     names = [str(name) for name in file.texts.get("path") or range(file.total_rows)]
-    layout, texts = read_layout(names), file.texts
+    layout = read_layout(names)
+    texts = file.texts
     splits = [SPLIT_NAMES.get(str(own).lower(), "other") for own in texts.get("split", ())]
     source = Source(
         str(given),

@@ -24,7 +24,8 @@ def stored_index(rows: UnitRows, file: Path | None, stamp: str) -> Index:
     with suppress(OSError):
         if file:
             with file.open("rb") as stored:
-                line, content = stored.readline(1000), np.frombuffer(stored.read(), np.uint8)
+                line = stored.readline(1000)
+                content = np.frombuffer(stored.read(), np.uint8)
             if line == first_line(content):
                 return Index.from_bytes(rows, content)
     log.info(f"Building an index of {len(rows):,} embeddings.")

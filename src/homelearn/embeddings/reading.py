@@ -65,7 +65,8 @@ def _numpy(path: Path, rows: RowChoice) -> EmbeddingsFile:
         raise HomelearnError(
             f"Expected numbers of shape (rows, features), got {table.dtype} of shape {table.shape}."
         )
-    wanted, texts = rows(*table.shape), {}
+    wanted = rows(*table.shape)
+    texts = {}
     for role, key in _TEXT_KEYS.items() if isinstance(wanted, slice) else ():
         if key in arrays and (own := arrays[key]()).shape != (len(table),):
             raise HomelearnError(f"It has {len(table)} rows, but {key} of shape {own.shape}.")
@@ -90,7 +91,8 @@ def _parquet(path: Path, rows: RowChoice) -> EmbeddingsFile:
         return flat.reshape(len(batch), width)
 
     with pq.ParquetFile(path, buffer_size=2**20) as file:
-        schema, total = file.schema_arrow, file.metadata.num_rows
+        schema = file.schema_arrow
+        total = file.metadata.num_rows
         lists = [f.name for f in schema if is_number(getattr(f.type, "value_type", pa.null()))]
         lists = [name for name in lists if name.startswith("embedding")] or lists
         if len(lists) > 1:
@@ -107,7 +109,8 @@ def _parquet(path: Path, rows: RowChoice) -> EmbeddingsFile:
             own = wanted[done : np.searchsorted(wanted, start + len(batch))] - start
             if len(own):
                 values[done : done + len(own)] = numbers(batch.take(own))
-            start, done = start + len(batch), done + len(own)
+            start = start + len(batch)
+            done = done + len(own)
         texts = {
             role: _texts(file.read([schema.names[place]]).column(0).take(wanted).to_pylist())
             for role, place in find_columns(schema.names).items()
@@ -131,14 +134,13 @@ def _csv(path: Path, rows: RowChoice) -> EmbeddingsFile:
         except ValueError:
             return None
 
-    first, last = table.head[0], table.head[-1]
+    first = table.head[0]
+    last = table.head[-1]
     has_header = _counts_columns(first) or any(
         a and number(a) is None and number(b) is not None for a, b in zip(first, last, strict=False)
     )
-    names, body = (
-        first if has_header else [str(n) for n in range(len(first))],
-        table.head[has_header:],
-    )
+    names = first if has_header else [str(n) for n in range(len(first))]
+    body = table.head[has_header:]
     roles = find_columns(first) if has_header else {}
     columns = [
         i
@@ -153,7 +155,8 @@ def _csv(path: Path, rows: RowChoice) -> EmbeddingsFile:
 
     total = table.count() - has_header
     wanted = has_header + np.arange(total)[rows(total, len(columns))]
-    values, texts = np.empty((len(wanted), len(columns))), {role: list[str]() for role in roles}
+    values = np.empty((len(wanted), len(columns)))
+    texts = {role: list[str]() for role in roles}
     for row, (line, cells) in zip(values, table.rows(set(wanted.tolist())), strict=True):
         if None in (own := [number(cells[i]) for i in columns]):
             column = columns[own.index(None)]
@@ -177,7 +180,8 @@ def _csv(path: Path, rows: RowChoice) -> EmbeddingsFile:
 def _features_only(found: EmbeddingsFile) -> EmbeddingsFile:
     """Without row numbers, ids and labels: whole numbers at either end of a table of fractions."""
     assert found.columns is not None
-    head, names = found.values[:2000], found.columns
+    head = found.values[:2000]
+    names = found.columns
     is_whole = (head == head.round()).all(0) & (head != head[:1]).any(0)
     rises = (np.diff(head, axis=0) > 0).all(0) & (len(head) >= 20)
     at_ends = np.logical_and.accumulate(is_whole) | np.logical_and.accumulate(is_whole[::-1])[::-1]

@@ -43,7 +43,8 @@ class Store:
     def __init__(self, folder: Path, role: str, identity: str) -> None:
         """What another identity left under this `role` is removed."""
         self._file = folder / f"{role}-{FORMAT}-{identity[:16]}.sqlite"
-        self._lock, self._takes_rows = threading.Lock(), True
+        self._lock = threading.Lock()
+        self._takes_rows = True
         self._database: sqlite3.Connection | None = None
         with suppress(OSError):
             folder.mkdir(exist_ok=True)

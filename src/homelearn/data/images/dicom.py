@@ -19,7 +19,8 @@ def read_dicom(file: IO[bytes]) -> Raster:
 
     scan = pydicom.dcmread(file)
     _header(scan).check()
-    samples, model = scan.pixel_array, scan.PhotometricInterpretation
+    samples = scan.pixel_array
+    model = scan.PhotometricInterpretation
     if model == "PALETTE COLOR":
         return Raster(_frames_as_bands(apply_color_lut(samples, scan), scan))
     samples = _frames_as_bands(samples, scan)

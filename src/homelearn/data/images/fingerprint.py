@@ -19,7 +19,8 @@ def digest_of(stored: Pixels) -> int:
 
 def fingerprint(stored: Pixels) -> Pixels:
     """Of (C, S, S) pixels as a run caches them. The thumbnail is stretched from 0 to 255."""
-    record, size = np.zeros((), FINGERPRINT), (THUMBNAIL_SIDE, THUMBNAIL_SIDE)
+    record = np.zeros((), FINGERPRINT)
+    size = (THUMBNAIL_SIDE, THUMBNAIL_SIDE)
     planes = stored.astype(np.float32)
     if len(planes) > 3:
         planes = np.stack([third.mean(0) for third in np.array_split(planes, 3)])

@@ -66,7 +66,8 @@ class Preprocessing:
         if name in TYPE_RANGES:
             return self.ranges.get(_SAME_DEPTH.get(name, name), TYPE_RANGES[name])
         # Floats and wide integers have no range of their own, so the narrowest that fits is taken.
-        lowest, highest = float(pixels.min()), float(pixels.max())
+        lowest = float(pixels.min())
+        highest = float(pixels.max())
         if pixels.dtype.kind == "f" and lowest >= -0.25 and highest <= 1.5:
             return 0.0, 1.0
         for low, high in [*sorted(self.ranges.values()), *TYPE_RANGES.values()]:

@@ -74,10 +74,12 @@ def full_scale(dtype: np.dtype[Any]) -> float:
 
 def on_white(samples: Pixels, premultiplied: bool = False) -> Pixels:
     """Without the last band, which is alpha."""
-    full, flat = full_scale(samples.dtype), np.empty_like(samples[:, :, :-1])
+    full = full_scale(samples.dtype)
+    flat = np.empty_like(samples[:, :, :-1])
     for top in range(0, len(samples), _ROWS_AT_ONCE):
         rows = samples[top : top + _ROWS_AT_ONCE]
-        colour, alpha = rows[:, :, :-1], rows[:, :, -1:].astype(np.float32) / full
+        colour = rows[:, :, :-1]
+        alpha = rows[:, :, -1:].astype(np.float32) / full
         mixed = (colour if premultiplied else colour * alpha) + full * (1 - alpha)
         is_whole = samples.dtype.kind in "iu"
         flat[top : top + _ROWS_AT_ONCE] = mixed.round().clip(max=full) if is_whole else mixed

@@ -30,7 +30,8 @@ class TiffImage:
     def __init__(self, tiff: tifffile.TiffFile, axes: Axes) -> None:
         if not tiff.series:
             raise UnreadableImage("the TIFF file holds no image")
-        self._tiff, self._axes = tiff, axes
+        self._tiff = tiff
+        self._axes = axes
         sizes = [self._size(series) for series in tiff.series]
         self.height, self.width = size = max(sizes, key=math.prod)
         self._series: list[Any] = [
@@ -47,7 +48,8 @@ class TiffImage:
     @property
     def has_known_colours(self) -> bool:
         """YCbCr outside JPEG, and Lab, need a colour library."""
-        page, known = self._page, (*_AS_STORED, PHOTOMETRIC.PALETTE, PHOTOMETRIC.SEPARATED)
+        page = self._page
+        known = (*_AS_STORED, PHOTOMETRIC.PALETTE, PHOTOMETRIC.SEPARATED)
         is_plain = self._stored_bands <= 4 and page.bitspersample == 8
         return page.photometric in known or page.compression in _JPEG or not is_plain
 
@@ -105,7 +107,8 @@ class TiffImage:
         return self._paged(series)
 
     def _region_of(self, page: Any, top: int, left: int, height: int, width: int) -> Pixels:
-        key, file = page.keyframe, self._tiff.filehandle
+        key = page.keyframe
+        file = self._tiff.filehandle
         planes, _, rows, columns, samples = key.shaped
         out = np.zeros((planes, height, width, samples), key.dtype)
         if key.is_final:
@@ -120,7 +123,8 @@ class TiffImage:
             (key.tilelength, key.tilewidth) if key.is_tiled else (key.rowsperstrip, columns)
         )
         Header(high, wide, samples, "").check()
-        down, across = -(-rows // high), -(-columns // wide)
+        down = -(-rows // high)
+        across = -(-columns // wide)
         for plane in range(planes):
             for row in range(top // high, (top + height - 1) // high + 1):
                 for column in range(left // wide, (left + width - 1) // wide + 1):
@@ -131,13 +135,15 @@ class TiffImage:
                     content = file.read(page.databytecounts[index])
                     tables = {"jpegtables": key.jpegtables, "jpegheader": key.jpegheader}
                     segment = key.decode(content, index, **tables)[0][0]
-                    y, x = row * high - top, column * wide - left
+                    y = row * high - top
+                    x = column * wide - left
                     part = segment[max(0, -y) : height - y, max(0, -x) : width - x]
                     out[plane, max(0, y) :, max(0, x) :][: len(part), : part.shape[1]] = part
         return np.moveaxis(out, 0, 2).reshape(height, width, -1)
 
     def interpreted(self, samples: Pixels, with_nodata: bool = True) -> Raster:
-        page, bits = self._page, self._page.bitspersample
+        page = self._page
+        bits = self._page.bitspersample
         if with_nodata and _GDAL_NODATA in page.tags:
             missing = samples == page.nodata
             # One black band is a colour. Only a pixel that has no band at all is missing.
@@ -150,7 +156,8 @@ class TiffImage:
         if isinstance(bits, int) and samples.dtype.kind in "bu":
             white = 2**bits - 1
             if bits < 8:
-                samples, white = (samples * (255 / white)).round().astype(np.uint8), 255
+                samples = (samples * (255 / white)).round().astype(np.uint8)
+                white = 255
             if page.photometric == PHOTOMETRIC.MINISWHITE:
                 samples = white - samples
             if page.photometric == PHOTOMETRIC.SEPARATED and samples.shape[2] in (4, 5):

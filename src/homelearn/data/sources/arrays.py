@@ -17,7 +17,8 @@ from homelearn.errors import HomelearnError, explained
 
 _IMAGE_KEYS = ("images", "image", "imgs", "x", "data", "arr_0")
 _LABEL_KEYS = ("labels", "label", "y", "targets", "target", "arr_1")
-_BYTES_A_READ, _MOST_BYTES_A_READ = 2**22, 2**30
+_BYTES_A_READ = 2**22
+_MOST_BYTES_A_READ = 2**30
 
 
 @dataclass(frozen=True)
@@ -36,7 +37,8 @@ def parts_source(description: str, parts: Sequence[Part], files: Sequence[Path] 
     flaw = ""
     for part in parts:
         _check_shape(description, part.images)
-        count, prefix = len(part.images), f"{part.split}/" if len(parts) > 1 else ""
+        count = len(part.images)
+        prefix = f"{part.split}/" if len(parts) > 1 else ""
         names += [f"{prefix}{index}" for index in range(count)]
         try:
             labels += [None] * count if part.labels is None else _texts(part.labels, count)
@@ -81,7 +83,9 @@ class _Blocks:
     """An HDF5 array, read several images at a time: each read has a cost, and chunks are whole."""
 
     def __init__(self, dataset: Any) -> None:
-        self._dataset, self.shape, self.ndim = dataset, dataset.shape, dataset.ndim
+        self._dataset = dataset
+        self.shape = dataset.shape
+        self.ndim = dataset.ndim
         chunk = dataset.chunks[0] if dataset.chunks else 1
         image_bytes = max(1, dataset.nbytes // max(1, len(dataset)))
         self._step = chunk * max(1, min(64, _BYTES_A_READ // image_bytes) // chunk)
@@ -95,7 +99,8 @@ class _Blocks:
         return len(self._dataset)
 
     def __getitem__(self, index: int) -> Any:
-        start, block = index - index % self._step, self._block
+        start = index - index % self._step
+        block = self._block
         if block[0] != start:
             block = self._block = start, self._dataset[start : start + self._step]
         return block[1][index - start].copy()

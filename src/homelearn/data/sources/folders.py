@@ -31,7 +31,8 @@ _NUMBERED_SHARD = re.compile(r"(^|[/_-])\d{3,}(-of-\d+)?$")
 
 def sort_files(tree: Tree) -> tuple[list[str], dict[str, str]]:
     """The images, and the other files with the reason."""
-    left_out, unknown = {}, []
+    left_out = {}
+    unknown = []
     for name in tree.names:
         if (lower := name.lower()).endswith(_UNREADABLE_SUFFIXES):
             left_out[name] = "an image in a format that cannot be read"

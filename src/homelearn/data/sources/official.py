@@ -41,7 +41,8 @@ def official_source(tree: Tree) -> Source | None:
         return None
     if len(folders) > 1:
         raise HomelearnError(f"{root} holds several data sets. Name one: {root / min(folders)}.")
-    paths, contents = [root / name for name in idx or cifar], {}
+    paths = [root / name for name in idx or cifar]
+    contents = {}
     with _damage_named(root):
         for name, item in zip(cifar, tree.items(cifar), strict=True):
             with opened(item) as file:

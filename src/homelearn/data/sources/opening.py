@@ -47,7 +47,8 @@ def _from_path(path: Path) -> Source:
         raise HomelearnError(f"{path} does not exist.")
     if path.is_dir():
         return _from_tree(folder_tree(path, list_files(path)))
-    name, alone = path.name.lower(), folder_tree(path.parent, [path.name])
+    name = path.name.lower()
+    alone = folder_tree(path.parent, [path.name])
     if name.endswith(TABLE_SUFFIXES):
         return _from_table(path)
     if name.endswith((".npy", ".npz")):
@@ -79,7 +80,8 @@ def _from_tree(tree: Tree) -> Source:
 
 def _from_table(table: Path) -> Source:
     """Its images are those in the folder that the rows point into."""
-    rows, tree = read_label_table(table), folder_tree(table.parent, list_files(table.parent))
+    rows = read_label_table(table)
+    tree = folder_tree(table.parent, list_files(table.parent))
     images, left_out = sort_files(tree)
     # What a row names is an image, whatever else its path suggests.
     everything = Finder([name for name, why in left_out.items() if "mask" in why], tree.path)

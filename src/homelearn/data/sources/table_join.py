@@ -23,7 +23,8 @@ class Finder:
     """Finds the images that a cell names."""
 
     def __init__(self, names: Sequence[str], root: Path | None) -> None:
-        self._names, self._exact = names, set(names)
+        self._names = names
+        self._exact = set(names)
         self._bases = (
             [base.as_posix() for base in (root.absolute(), root.resolve())] if root else []
         )
@@ -50,7 +51,8 @@ class Finder:
 
     def one(self, row: Row) -> str | None:
         """For a row that names a tile of an image that is not yet tiled, the tile's name."""
-        matches, place = self.matches(row.path, row.folder), TILE_PLACE.search(row.path)
+        matches = self.matches(row.path, row.folder)
+        place = TILE_PLACE.search(row.path)
         if not matches and place:
             matches = [n + place[0] for n in self.matches(row.path[: place.start()], row.folder)]
         if len(matches) > 1:
@@ -116,9 +118,12 @@ def joined(source: Source, table_rows: Sequence[Row], alone: bool = False) -> So
 
 def _rows_by_image(source: Source, table_rows: Sequence[Row]) -> tuple[dict[str, Row], str]:
     """And the first disagreement between rows, if there is one."""
-    finder, table = Finder(source.names, source.root), table_rows[0].table
+    finder = Finder(source.names, source.root)
+    table = table_rows[0].table
     rows: dict[str, Row] = {}
-    missing, repeated, flaw = [], [], ""
+    missing = []
+    repeated = []
+    flaw = ""
     for row in table_rows:
         if (name := finder.one(row)) is None:
             missing.append(f"{row.path} (line {row.line})")

@@ -40,7 +40,8 @@ class _Picture:
                 tiff = TiffImage(stack.enter_context(tifffile.TiffFile(file)), axes)
                 self._tiff = tiff if tiff.has_regions else None
         if self._tiff:
-            self.height, self.width = self._tiff.height, self._tiff.width
+            self.height = self._tiff.height
+            self.width = self._tiff.width
         else:
             self._whole = decode(item, axes=axes)
             self.height, self.width = self._whole.samples.shape[:2]
@@ -54,7 +55,8 @@ class _Picture:
         return list(product(tops, lefts))
 
     def tiles(self, places: Iterable[Place], size: int) -> Iterator[Raster | UnreadableImage]:
-        height, width = min(size, self.height), min(size, self.width)
+        height = min(size, self.height)
+        width = min(size, self.width)
         strip: tuple[int, Pixels] | None = None
         for top, left in places:
             try:
@@ -81,7 +83,9 @@ def tiled(source: Source, size: int, axes: Axes, memory: Memory | None = None) -
     if size < SMALLEST_TILE:
         raise HomelearnError(f"--tile must be {SMALLEST_TILE} or more.")
     tiles: list[tuple[int, Place]] = []
-    left_out, empty, stamps = dict(source.left_out), 0, list[str]()
+    left_out = dict(source.left_out)
+    empty = 0
+    stamps = list[str]()
     items = track(source.fetch(range(len(source))), "Finding tiles", len(source))
     for index, item in enumerate(items):
         stamp = (own := file_stamp(item)) and f"{own} {size} {axes}"
@@ -138,7 +142,8 @@ def _find_tiles(item: object, size: int, axes: Axes) -> bytes:
 
 def _with_content(tiles: Iterable[Raster | UnreadableImage]) -> Pixels:
     """Which tiles are no background. A damaged one is kept, to be named when it is read."""
-    figures, damaged = [], []
+    figures = []
+    damaged = []
     for tile in tiles:
         if isinstance(tile, PastLimit):
             raise tile
@@ -147,7 +152,8 @@ def _with_content(tiles: Iterable[Raster | UnreadableImage]) -> Pixels:
     darkest, brightest, level, variation = np.array(figures).T
     is_kept = np.array(damaged)
     if not np.isnan(level).all():
-        low, high = np.nanmin(darkest), np.nanmax(brightest)
+        low = np.nanmin(darkest)
+        high = np.nanmax(brightest)
         limit = BACKGROUND_SHARE * (high - low)
         is_extreme = np.minimum(level - low, high - level) <= 2 * limit
         is_kept |= (variation > 0) & ~(is_extreme & (variation <= limit))

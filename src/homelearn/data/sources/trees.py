@@ -23,7 +23,8 @@ ARCHIVE_SUFFIX = re.compile(r"\.(zip|tar|tgz|tar\.(gz|bz2|xz))$", re.IGNORECASE)
 MOST_MEMBER_BYTES = 2**29
 MOST_MEMBERS = 5_000_000
 # An archive may unpack to this many times its size, or to 1 GiB. Images come nowhere near.
-MOST_EXPANSION, ALWAYS_ALLOWED_BYTES = 200, 2**30
+MOST_EXPANSION = 200
+ALWAYS_ALLOWED_BYTES = 2**30
 _SYSTEM_FOLDERS = {"__MACOSX", "@eaDir", "$RECYCLE.BIN", "System Volume Information"}
 _SMALL_FILE_BYTES = 4096
 _SIDECARS = (".cls", ".json")
@@ -85,7 +86,8 @@ def shards_tree(root: Path, archives: Sequence[str]) -> Tree:
 
 def _zip_tree(path: Path) -> Tree:
     with zipfile.ZipFile(path) as archive:
-        limits, members = _Limits(path), {}
+        limits = _Limits(path)
+        members = {}
         for member in archive.infolist():
             if member.flag_bits & 1:
                 raise HomelearnError(f"{path} is encrypted. Unpack it first.")
@@ -106,7 +108,9 @@ def _zip_tree(path: Path) -> Tree:
 
 
 def _tar_tree(path: Path) -> Tree:
-    limits, places, sidecars = _Limits(path), dict[str, tuple[int, int]](), {}
+    limits = _Limits(path)
+    places = dict[str, tuple[int, int]]()
+    sidecars = {}
     with tarfile.open(path) as archive:
         is_plain = hasattr(archive.fileobj, "raw")
         links = defaultdict(list)
@@ -143,12 +147,14 @@ def _tar_tree(path: Path) -> Tree:
 
 class _Limits:
     def __init__(self, path: Path) -> None:
-        self._path, self._members = path, 0
+        self._path = path
+        self._members = 0
         self._room = max(ALWAYS_ALLOWED_BYTES, MOST_EXPANSION * path.stat().st_size)
 
     def admit(self, name: str, size: int, is_file: bool) -> str | None:
         """The member's name as a relative path, unless it is hidden or no file."""
-        self._members, self._room = self._members + 1, self._room - size
+        self._members = self._members + 1
+        self._room = self._room - size
         problem = ""
         if size > MOST_MEMBER_BYTES:
             problem = f"holds {name}, which is over the limit of {MOST_MEMBER_BYTES >> 20} MiB"
