@@ -28,7 +28,8 @@ def enlargement(backbone: AnyBackbone) -> int:
 
 def timm_facts(encoder: Encoder) -> dict[str, Any]:
     """What the card's code needs where the encoder is more than timm's model."""
-    backbone, facts = encoder.spec.backbone, dict[str, Any]()
+    backbone = encoder.spec.backbone
+    facts = dict[str, Any]()
     if isinstance(backbone, TimmBackbone) and backbone.bands(encoder.preprocessing.channels):
         facts["bands"] = backbone.bands(encoder.preprocessing.channels)
     if isinstance(backbone, TimmBackbone) and encoder.adapter:
@@ -43,11 +44,13 @@ def timm_facts(encoder: Encoder) -> dict[str, Any]:
 
 def write_timm_files(out: Path, encoder: Encoder) -> None:
     assert not isinstance(encoder.spec.backbone, ModuleBackbone)
-    backbone, preprocessing = encoder.spec.backbone.as_timm(), encoder.preprocessing
+    backbone = encoder.spec.backbone.as_timm()
+    preprocessing = encoder.preprocessing
     weights = {name: value.contiguous() for name, value in encoder.backbone.state_dict().items()}
     arguments = dict(backbone.arguments)
     if backbone.stem == "3x3":
-        weights, arguments = _in_stock_stem(weights), arguments | {"replace_stem_pool": True}
+        weights = _in_stock_stem(weights)
+        arguments = arguments | {"replace_stem_pool": True}
     size = preprocessing.size * enlargement(backbone)
     config = {
         "architecture": backbone.name.partition(".")[0],
@@ -83,7 +86,8 @@ def _in_stock_stem(weights: Mapping[str, Tensor]) -> dict[str, Tensor]:
     pooling then picks just those outputs, and its batch norm is the identity.
     """
     small = weights["conv1.weight"]
-    width, taps = len(small), torch.tensor([0, 1, 5])
+    width = len(small)
+    taps = torch.tensor([0, 1, 5])
     large = small.new_zeros(*small.shape[:2], 7, 7)
     large[:, :, taps[:, None], taps] = small
     picker = small.new_zeros(width, width, 3, 3)

@@ -39,7 +39,8 @@ def cache_share(run: Run, hardware: Hardware, deadline: float) -> bool:
 
 def prepare_adapter(run: Run, hardware: Hardware, deadline: float, train: PixelTraining) -> None:
     """Afterwards the run's encoder has an adapter. Whatever was done before is not repeated."""
-    encoder, options = run.encoder(str(hardware.device)), run.settings.adapter
+    encoder = run.encoder(str(hardware.device))
+    options = run.settings.adapter
     assert options
     if encoder.adapter and read_cached(run.adapter_inputs_file):
         return
@@ -51,7 +52,8 @@ def prepare_adapter(run: Run, hardware: Hardware, deadline: float, train: PixelT
         parts += [view_features(run, "pixel encoder", encoder.pixel_features, hardware, deadline)]
 
     assert encoder.adapter
-    whiten, views = encoder.adapter.cpu().whiten, zip(*parts, strict=True)
+    whiten = encoder.adapter.cpu().whiten
+    views = zip(*parts, strict=True)
     features = torch.stack([whiten([part.float() for part in view])[0] for view in views])
     # Among few images, the tenth nearest would often be of another kind.
     count = max(1, min(options.neighbours, features.shape[1] // 25))
@@ -68,12 +70,15 @@ def _add_adapter(
     train: PixelTraining,
 ) -> Encoder:
     manifest = run.manifest()
-    settings, options = manifest.settings, manifest.settings.adapter
+    settings = manifest.settings
+    options = manifest.settings.adapter
     assert options
     with seeded_torch(settings.loop.seed, "whitening"):
         fits = [fit_whitening(pooled, options.components, options.ridge)]
-    of_backbone, encoder = whitened(pooled[0], *fits[0]), bare
-    is_auto, is_tried = options.pixel_encoder == "auto", options.pixel_encoder == "always"
+    of_backbone = whitened(pooled[0], *fits[0])
+    encoder = bare
+    is_auto = options.pixel_encoder == "auto"
+    is_tried = options.pixel_encoder == "always"
     choice = f"The features are as --pixel-encoder {options.pixel_encoder} asks."
     if is_auto:
         is_tried, choice = should_try(of_backbone, PixelCache(run.cache_folder))
@@ -87,7 +92,8 @@ def _add_adapter(
             should_join(of_backbone, whitened(views[0], *fit)) if is_auto else (True, choice)
         )
         if joins:
-            fits, encoder = [*fits, fit], joined
+            fits = [*fits, fit]
+            encoder = joined
     log.info(choice)
 
     learns = settings.loop.epochs or settings.encoder.adapt != "adapter"

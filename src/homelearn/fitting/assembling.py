@@ -37,10 +37,12 @@ def new_method(encoder: nn.Module, width: int, settings: Settings) -> Method:
 def assemble(run: Run, hardware: Hardware) -> Assembly:
     """At step 0."""
     manifest = run.manifest()
-    settings, spec = manifest.settings, manifest.encoder
+    settings = manifest.settings
+    spec = manifest.encoder
     if settings.encoder.adapt == "adapter":
         return assemble_adapter(run, settings, hardware)
-    encoder, cache = run.encoder(for_training=True), PixelCache(run.cache_folder)
+    encoder = run.encoder(for_training=True)
+    cache = PixelCache(run.cache_folder)
     trainer = _trainer(run, encoder, spec.width, settings, hardware)
     # Scaling each image up would magnify the rounding of bfloat16.
     rounds = trainer.in_bfloat16 and not spec.preprocessing.normalise_each
@@ -49,8 +51,10 @@ def assemble(run: Run, hardware: Hardware) -> Assembly:
 
 
 def assemble_adapter(run: Run, settings: Settings, hardware: Hardware) -> Assembly:
-    encoder, inputs = run.encoder(), safetensors.torch.load_file(run.adapter_inputs_file)
-    adapter, features = encoder.adapter, inputs["features"].to(hardware.device)
+    encoder = run.encoder()
+    inputs = safetensors.torch.load_file(run.adapter_inputs_file)
+    adapter = encoder.adapter
+    features = inputs["features"].to(hardware.device)
     assert adapter
     assert adapter.mlp
     adapter.to(hardware.device)
@@ -67,7 +71,8 @@ def assemble_adapter(run: Run, settings: Settings, hardware: Hardware) -> Assemb
 def _trainer(
     run: Run, learner: nn.Module, width: int, settings: Settings, hardware: Hardware
 ) -> Trainer:
-    manifest, method = run.manifest(), new_method(learner, width, settings)
+    manifest = run.manifest()
+    method = new_method(learner, width, settings)
     if settings.encoder.init and not run.checkpoint_file.exists():
         _inherit_heads(method, settings)
     loop = replace(settings.loop, precision=manifest.precision)
@@ -78,6 +83,7 @@ def _inherit_heads(method: Method, settings: Settings) -> None:
     """Go on with the --init run's projector and other parts, if they are the same ones."""
     parent = Run(settings.encoder.init)
     if parent.settings.run.method == settings.run.method and parent.checkpoint_file.exists():
-        theirs, ours = parent.checkpoint()["method"], method.state_dict()
+        theirs = parent.checkpoint()["method"]
+        ours = method.state_dict()
         if {k: v.shape for k, v in theirs.items()} == {k: v.shape for k, v in ours.items()}:
             method.load_state_dict(theirs)

@@ -58,17 +58,22 @@ def cached_pieces(
     deadline: float,
 ) -> Iterator[Tensor]:
     """This process's share of the pieces. One that is on disk is not computed again."""
-    manifest, cache, device = run.manifest(), PixelCache(run.cache_folder), hardware.device
-    settings, size = manifest.settings, manifest.encoder.preprocessing.size
+    manifest = run.manifest()
+    cache = PixelCache(run.cache_folder)
+    device = hardware.device
+    settings = manifest.settings
+    size = manifest.encoder.preprocessing.size
     assert settings.adapter
-    count, area = settings.adapter.cached_views, manifest.views()[0].area
+    count = settings.adapter.cached_views
+    area = manifest.views()[0].area
     batches = ImageBatches(cache, settings.augment, manifest.views(), device)
     at_once = max(1, _PIXELS_A_BATCH // size**2) if device.type == "cpu" else IMAGES_A_PIECE
 
     @torch.no_grad()
     def computed(number: int, rows: list[int]) -> Tensor:
         step = Step(number, 1, 1, len(rows), settings.loop.seed)
-        stored, views = cache.take(rows, device), []
+        stored = cache.take(rows, device)
+        views = []
         for view in range(count):
             own = ViewSet(range(view, view + 1), size, area, solarises=False)
             images = batches.augmented(stored, step, own) if view else cache.resized(rows, size)
@@ -76,7 +81,8 @@ def cached_pieces(
                 views.append(in_parts(features_of, send(images, device), at_once))
         return torch.stack(views).bfloat16().cpu()
 
-    has_advanced, ranks = False, hardware.ranks
+    has_advanced = False
+    ranks = hardware.ranks
     numbers = range(ranks.rank, -(-len(cache) // IMAGES_A_PIECE), ranks.count)
     with reusing_memory(device):
         for number in track(numbers, f"Views through the {name}", len(numbers)):
@@ -85,6 +91,7 @@ def cached_pieces(
                 if has_advanced and time.monotonic() >= deadline:
                     raise Stopped("out of time")
                 rows = list(range(len(cache))[number * IMAGES_A_PIECE :][:IMAGES_A_PIECE])
-                piece, has_advanced = {"views": computed(number, rows)}, True
+                piece = {"views": computed(number, rows)}
+                has_advanced = True
                 write_whole(file, safetensors.torch.save(piece))
             yield piece["views"]

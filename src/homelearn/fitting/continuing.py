@@ -10,10 +10,13 @@ from homelearn.settings.sections import OPTIONS
 
 
 def check_same_settings(run: Run, choices: Choices) -> None:
-    manifest, given = run.manifest(), choices.given
-    before, differences = checked(manifest.given), []
+    manifest = run.manifest()
+    given = choices.given
+    before = checked(manifest.given)
+    differences = []
     for name in sorted({*given, *before}):
-        option, stored = OPTIONS[name], manifest.settings.to_dict().get(name)
+        option = OPTIONS[name]
+        stored = manifest.settings.to_dict().get(name)
         if name in given:
             same = given[name] in (stored, before.get(name, stored))
             same = same or (name == "precision" and given[name] == "auto")
@@ -31,7 +34,8 @@ def check_same_settings(run: Run, choices: Choices) -> None:
 
 def check_weights(run: Run, manifest: Manifest) -> None:
     """Without its checkpoint, a run would begin again, and overwrite what it has learned."""
-    step, _ = run.saved_step(), run.weights(initial=True)
+    step = run.saved_step()
+    _ = run.weights(initial=True)
     if manifest.finished:
         return
     if (run.checkpoint()["step"] if run.checkpoint_file.exists() else 0) < step:

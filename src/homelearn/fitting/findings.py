@@ -34,12 +34,17 @@ from homelearn.tasks.scores import hold_out
 from homelearn.tasks.unit_rows import UnitRows
 from homelearn.training.batches import ImageBatches
 
-VIEWED_IMAGES, VIEWS_AN_IMAGE = 6, 5
+VIEWED_IMAGES = 6
+VIEWS_AN_IMAGE = 5
 # A report comes with every run, so its audit is smaller than the command's.
-AUDITED_ROWS, AUDITED_FEATURES = 500, 48
+AUDITED_ROWS = 500
+AUDITED_FEATURES = 48
 THUMBNAIL_SIZE = 96
 SOUGHT_VIEWS = 128
-SHOWN, NEIGHBOURS, MOST_CLUSTERS_SHOWN, MOST_MAPPED = 6, 5, 20, 1000
+SHOWN = 6
+NEIGHBOURS = 5
+MOST_CLUSTERS_SHOWN = 20
+MOST_MAPPED = 1000
 
 
 class Report(Result):
@@ -57,7 +62,8 @@ class Report(Result):
 
 def raw_pixels(manifest: Manifest, most_side: int = 32) -> Encoder:
     """The baseline whose features are an image's pixels, about 3,000 at most."""
-    own, bands = manifest.encoder.preprocessing, manifest.encoder.preprocessing.channels
+    own = manifest.encoder.preprocessing
+    bands = manifest.encoder.preprocessing.channels
     size = min(manifest.layout.size, most_side, math.isqrt(3 * 32 * 32 // bands))
     plain = Preprocessing(size, bands, own.ranges, (0.0,) * bands, (1.0,) * bands)
     return Encoder(EncoderSpec(plain, ModuleBackbone(), width=bands * size**2), nn.Flatten())
@@ -90,11 +96,13 @@ def write_report(run: Run, device: str = "auto", final: bool = False) -> Report:
 
 
 def _find(run: Run, manifest: Manifest, device: str) -> dict[str, Any]:
-    cache, sample = PixelCache(run.cache_folder), Sample.read(run)
+    cache = PixelCache(run.cache_folder)
+    sample = Sample.read(run)
     trained = sample.features(encoder := run.encoder(device), cache)
     trained = trained.nan_to_num(0, 0, 0)
     copies = find_copies(trained, cache.fingerprints(sample.rows))
-    held, baseline = sample.holdout(copies), run.encoder(device, initial=True)
+    held = sample.holdout(copies)
+    baseline = run.encoder(device, initial=True)
     is_unchanged = manifest.settings.encoder.adapt == "none"
     before = (
         trained
@@ -107,8 +115,10 @@ def _find(run: Run, manifest: Manifest, device: str) -> dict[str, Any]:
         retrieval = [_retrieval(sample, cache, manifest, *pair) for pair in pairs]
     size = min(THUMBNAIL_SIZE, manifest.layout.size)
     thumbnails = Thumbnails(cache.resized(sample.rows[:100], size), manifest.layout.as_bytes)
-    units, duplicates = UnitRows(trained), members(copies)
-    graph, (clusters, typicality) = neighbour_graph(units, NEIGHBOURS), find_clusters(units, None)
+    units = UnitRows(trained)
+    duplicates = members(copies)
+    graph = neighbour_graph(units, NEIGHBOURS)
+    clusters, typicality = find_clusters(units, None)
     kinds = cluster_members(clusters, typicality)[:MOST_CLUSTERS_SHOWN]
     near: dict[str, Any] = {
         "neighbours": [[place, *own] for place, own in enumerate(graph[1][:SHOWN].tolist())],
@@ -187,7 +197,9 @@ def _retrieval(
     sample: Sample, cache: PixelCache, manifest: Manifest, encoder: Encoder, gallery: Tensor
 ) -> dict[str, float]:
     """How often a view that training never saw finds its own image in the sample."""
-    rows, cpu, found = sample.rows[:SOUGHT_VIEWS], torch.device("cpu"), []
+    rows = sample.rows[:SOUGHT_VIEWS]
+    cpu = torch.device("cpu")
+    found = []
     batches = ImageBatches(cache, manifest.settings.augment, manifest.views(), cpu)
     planned = replace(manifest.views()[0], numbers=range(1), size=encoder.preprocessing.size)
     for start in range(0, len(rows), 16):
@@ -199,11 +211,14 @@ def _retrieval(
 
 def _views(sample: Sample, cache: PixelCache, manifest: Manifest) -> list[list[Tensor]]:
     """For a few images: the image itself, then views as training draws them."""
-    settings, rows = manifest.settings, sample.rows[:VIEWED_IMAGES]
-    cpu, (planned, _) = torch.device("cpu"), manifest.views()
+    settings = manifest.settings
+    rows = sample.rows[:VIEWED_IMAGES]
+    cpu = torch.device("cpu")
+    planned, _ = manifest.views()
     batches = ImageBatches(cache, settings.augment, manifest.views(), cpu)
     size = min(THUMBNAIL_SIZE, planned.size)
-    step, images = Step(0, 1, 1, len(rows), settings.loop.seed), cache.take(rows, cpu)
+    step = Step(0, 1, 1, len(rows), settings.loop.seed)
+    images = cache.take(rows, cpu)
     originals = cache.resized(rows, min(THUMBNAIL_SIZE, manifest.layout.size))
     views = batches.augmented(
         images, step, replace(planned, numbers=range(VIEWS_AN_IMAGE), size=size)

@@ -18,7 +18,8 @@ _FIXED_BY_AN_ADAPTER = ("blocks", "components", "ridge", "adapter_layers", "pixe
 
 def inherited_start(parent: Run, choices: Choices, seen: Survey, hardware: Hardware) -> Start:
     """An adapter that learns alone goes on as it is. After a backbone has learned, it is new."""
-    manifest, options = parent.manifest(), _options(parent, choices, seen)
+    manifest = parent.manifest()
+    options = _options(parent, choices, seen)
 
     def on_new_images(spec: EncoderSpec, size: int = options.image_size) -> EncoderSpec:
         scaling = replace(

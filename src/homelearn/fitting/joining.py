@@ -11,10 +11,12 @@ from homelearn.core.seeds import generator
 from homelearn.data.cache import PixelCache
 from homelearn.tasks.neighbours import clustering_coefficient
 
-MOST_IMAGES, FEWEST_IMAGES = 2000, 200
+MOST_IMAGES = 2000
+FEWEST_IMAGES = 200
 # Where joining helped, both raw pixels and the small encoder had about twice the backbone's
 # coefficient, or more. Where it did not, they had at most 1.4 times as much.
-TRY_RATIO, JOIN_RATIO = 1.5, 1.6
+TRY_RATIO = 1.5
+JOIN_RATIO = 1.6
 # Raw pixels say nothing of images whose content moves about, so a backbone this poor is enough.
 POOR_COEFFICIENT = 0.13
 _PIXEL_SIDE = 32

@@ -34,7 +34,9 @@ from homelearn.training.options import RuntimeOptions
 
 def fit_run(run: Run, data: object, choices: Choices, hardware: Hardware, deadline: float) -> None:
     """`deadline` is on the clock of `time.monotonic`."""
-    ranks, runtime, sources = hardware.ranks, choices.runtime, list[Source]()
+    ranks = hardware.ranks
+    runtime = choices.runtime
+    sources = list[Source]()
     if runtime.compile and ranks.count > 1:
         raise HomelearnError("--compile works in one process only. Leave it out under torchrun.")
     with ExitStack() as stack:
@@ -90,7 +92,8 @@ def _prepare(run: Run, source: Source, choices: Choices, hardware: Hardware) -> 
     shown = "  ".join(f"{k}={as_text(v) or '-'}" for k, v in manifest.settings.to_dict().items())
     processes = f" in {hardware.ranks.count} processes" if hardware.ranks.count > 1 else ""
     training = len(source.indices("train"))
-    is_sampled, left_out = 0 < manifest.settings.loop.max_images < training, len(source) - training
+    is_sampled = 0 < manifest.settings.loop.max_images < training
+    left_out = len(source) - training
     log.info(
         f"Training on {manifest.images} images from {manifest.data}"
         + (f", a seeded sample of {training}" if is_sampled else "")
@@ -105,7 +108,8 @@ def _adapt(
     run: Run, source: Source, hardware: Hardware, runtime: RuntimeOptions, deadline: float
 ) -> Ending:
     """The first process does this alone."""
-    alone, settings = Hardware(hardware.device), run.settings
+    alone = Hardware(hardware.device)
+    settings = run.settings
 
     def train_pixel_encoder() -> Encoder:
         inner = Run(run.views_folder / "pixel-encoder")

@@ -23,7 +23,9 @@ def largest_batch(
     settings: Settings, encoder: Encoder, hardware: Hardware, may_shrink: bool
 ) -> int:
     """That of `settings`, halved as often as it has to be, if it `may_shrink`."""
-    method, memory, loop = settings.method, hardware.memory(), settings.loop
+    method = settings.method
+    memory = hardware.memory()
+    loop = settings.loop
     with torch.device("meta"):
         heads = new_method(nn.Identity(), settings.trained_width(encoder.spec.width), settings)
     layers = settings.adapter.adapter_layers if settings.adapter else ()
@@ -42,7 +44,8 @@ def largest_batch(
     def needed(batch_size: int) -> float:
         return BYTES_A_WEIGHT * weights + a_view * views * batch_size / hardware.ranks.count
 
-    batch_size, least = loop.batch_size, max(16, 2 * hardware.ranks.count)
+    batch_size = loop.batch_size
+    least = max(16, 2 * hardware.ranks.count)
     while may_shrink and needed(batch_size) > USABLE_SHARE * memory and batch_size >= 2 * least:
         batch_size //= 2
     if needed(batch_size) > memory:
@@ -60,7 +63,8 @@ def largest_batch(
 
 def _kept_bytes(encoder: Encoder, size: int) -> int:
     """What one view leaves in memory for the backward pass, in float32."""
-    probe, kept = copy.deepcopy(encoder).eval().requires_grad_(True), dict[int, int]()
+    probe = copy.deepcopy(encoder).eval().requires_grad_(True)
+    kept = dict[int, int]()
     weights = {each.data_ptr() for each in probe.parameters()}
     side = size if encoder.spec.backbone.fixed_size else min(size, 128)
 

@@ -33,11 +33,12 @@ Row = dict[str, Any]
 class Monitor:
     def __init__(self, run: Run, assembly: Assembly, rows: list[Row]) -> None:
         trainer = assembly.trainer
-        self._run, self._assembly, self._trainer, self._rows = run, assembly, trainer, rows
-        self._optimiser, self._has_projector = (
-            run.settings.optimiser,
-            bool(run.settings.method.head),
-        )
+        self._run = run
+        self._assembly = assembly
+        self._trainer = trainer
+        self._rows = rows
+        self._optimiser = run.settings.optimiser
+        self._has_projector = bool(run.settings.method.head)
         self._sample = Sample.read(run)
         self._holdout = None
         if any(self._sample.labels):
@@ -52,9 +53,11 @@ class Monitor:
             next_row(total * (check + 1) // checks - 1, total) for check in range(checks)
         }
 
-        self._first_step, self._began = trainer.step.index, time.monotonic()
+        self._first_step = trainer.step.index
+        self._began = time.monotonic()
         self._earlier_seconds = rows[-1]["seconds"] if rows else 0.0
-        self._said_at, self._warned = self._began, False
+        self._said_at = self._began
+        self._warned = False
         self._bar = progress_bar()
         self._bar_task = self._bar.add_task("Training", total=total, completed=self._first_step)
         self._board: Any = None
@@ -83,7 +86,8 @@ class Monitor:
         self._run.write_weights(self._assembly.encoder.weights(), state["step"])
 
     def _row(self, step: Step, output: Output) -> Row:
-        features, embeddings = output.features[0], output.embeddings[0]
+        features = output.features[0]
+        embeddings = output.embeddings[0]
         row: Row = {
             "step": step.index + 1,
             "epoch": step.epoch + 1,
@@ -97,7 +101,8 @@ class Monitor:
         if (held := self._holdout) and row["step"] in self._knn_steps:
             with self._trainer.uncompiled():
                 known = self._assembly.features_of(self._sample)[held.members]
-            is_test, classes = held.rounds[0], len(held.classes)
+            is_test = held.rounds[0]
+            classes = len(held.classes)
             votes = knn_votes(known[~is_test], held.labels[~is_test], known[is_test], classes)
             row["knn_top1"] = 100 * float(hits(votes, held.labels[is_test]).mean())
         if step.index >= min(GRACE_STEPS[1], max(GRACE_STEPS[0], step.total // 4)):

@@ -34,13 +34,15 @@ WHITENING_IMAGES = 1024
 
 def start_run(run: Run, source: Source, choices: Choices, hardware: Hardware) -> Manifest:
     """Settle the run, decode its images, and write its folder up to step 0."""
-    stamp, indices = source.stamp(), source.indices("train")
+    stamp = source.stamp()
+    indices = source.indices("train")
     seen = survey(source, indices, choices.data.axes)
     if init := choices.given.get("init"):
         start = inherited_start(Run(init, run.network), choices, seen, hardware)
     else:
         start = new_start(run.network, choices, seen, hardware)
-    spec, encoder = start.spec, Encoder(start.spec, start.network)
+    spec = start.spec
+    encoder = Encoder(start.spec, start.network)
     published, published_weights = start.published or (None, None)
 
     # Unfit options are refused now, before the long wait for decoding.

@@ -88,6 +88,7 @@ class Sample:
         )
 
     def features(self, encoder: Encoder, cache: PixelCache) -> Tensor:
-        step, size = encoder.batch_size, encoder.preprocessing.size
+        step = encoder.batch_size
+        size = encoder.preprocessing.size
         chunks = (self.rows[start : start + step] for start in range(0, len(self.rows), step))
         return torch.cat([encoder.infer(cache.resized(rows, size)) for rows in chunks])

@@ -41,7 +41,8 @@ class Start:
 def new_start(
     network: nn.Module | None, choices: Choices, seen: Survey, hardware: Hardware
 ) -> Start:
-    is_pretrained, choice = wants_pretrained(choices), ""
+    is_pretrained = wants_pretrained(choices)
+    choice = ""
     if is_pretrained is None and (obstacle := _obstacle(seen)):
         log.warning(choice := f"{obstacle} The encoder learns from scratch instead.")
     is_pretrained = not choice if is_pretrained is None else is_pretrained
@@ -66,7 +67,8 @@ def new_start(
 
 
 def with_adapter_options(start: Start, choices: Choices, seen: Survey, hardware: Hardware) -> Start:
-    blocks, spec = block_count(start.network), start.spec
+    blocks = block_count(start.network)
+    spec = start.spec
     settings = fit_adapter(choices, start.settings, seen, hardware, blocks, spec.flops)
     assert settings.adapter
     backbone = msgspec.structs.replace(spec.backbone, blocks=settings.adapter.blocks)
@@ -116,10 +118,13 @@ def _built(
 ) -> Start:
     backbone = choose_backbone(options)
     settings = fit_settings(choices, seen, options, backbone.fixed_size)
-    channels, mean, std = seen.channels, seen.mean, seen.std
+    channels = seen.channels
+    mean = seen.mean
+    std = seen.std
     if (published := backbone.statistics()) and channels in (1, 3):
         own = mean * (3 // channels), std * (3 // channels)
-        channels, (mean, std) = 3, published if seen.spans_black_to_white else own
+        channels = 3
+        mean, std = published if seen.spans_black_to_white else own
     backbone = backbone.fitted(
         3 if in_band_groups else channels, options, settings.augment.crop_size
     )
@@ -128,7 +133,8 @@ def _built(
     if network is None:
         with seeded_torch(settings.loop.seed, "encoder weights"):
             network = backbone.build(published=options.pretrained)
-    size, each = options.image_size, options.normalise_each
+    size = options.image_size
+    each = options.normalise_each
     reading = seen.alpha, choices.data.axes, choices.data.tile
     preprocessing = Preprocessing(size, channels, seen.ranges, mean, std, each, *reading)
     spec = EncoderSpec(preprocessing, backbone)

@@ -131,7 +131,9 @@ class TimmBackbone(Backbone, frozen=True, kw_only=True, tag="timm"):
         return (tuple(config["mean"]), tuple(config["std"])) if config else None
 
     def fitted(self, channels: int, options: EncoderOptions, crop_size: int) -> Self:
-        size, name, fixed = options.image_size, self.name, self.fixed_size
+        size = options.image_size
+        name = self.name
+        fixed = self.fixed_size
         if fixed and crop_size != size:
             raise HomelearnError(f"{name} needs --crop-size equal to --image-size.")
         arguments: dict[str, Any] = {"in_chans": channels}
@@ -140,7 +142,8 @@ class TimmBackbone(Backbone, frozen=True, kw_only=True, tag="timm"):
         if ":" in name:
             # A run must open without the hub or the folder that its backbone came from.
             resolved = _resolved(name)
-            name, _ = resolved.pop("model_name"), resolved.pop("pretrained_cfg")
+            name = resolved.pop("model_name")
+            _ = resolved.pop("pretrained_cfg")
             arguments = resolved | arguments
             arguments.pop("num_classes", None)
         accepted = inspect.signature(type(model).__init__).parameters

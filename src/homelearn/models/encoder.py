@@ -64,7 +64,8 @@ class Encoder(nn.Module):
         Only `for_training` are layers frozen and sped up, so users get an ordinary module.
         """
         super().__init__()
-        self.spec, self.preprocessing = spec, spec.preprocessing
+        self.spec = spec
+        self.preprocessing = spec.preprocessing
         self.backbone = spec.backbone.build() if network is None else copy.deepcopy(network)
         self.adapter = Adapter(spec.adapter) if spec.adapter else None
         self.pixel_encoder = Encoder(spec.pixel_encoder) if spec.pixel_encoder else None
@@ -143,7 +144,8 @@ class Encoder(nn.Module):
         if isinstance(images, list | tuple) and not images:
             return np.empty((0, self.spec.width), np.float32)
         source = open_source(images)
-        read, size = self.preprocessing.read, self.batch_size
+        read = self.preprocessing.read
+        size = self.batch_size
         batches = read_batches(source, range(len(source)), read, Skipped(tolerated=0), size)
         return np.concatenate([self.infer(np.stack(pixels)) for _, pixels in batches])
 
@@ -159,7 +161,8 @@ class Encoder(nn.Module):
     @torch.no_grad()
     def measure(self) -> tuple[int, int]:
         """The width of the output, and the FLOPs for one image."""
-        channels, size = self.preprocessing.channels, self.preprocessing.size
+        channels = self.preprocessing.channels
+        size = self.preprocessing.size
         probe = copy.deepcopy(self).cpu().eval().requires_grad_(False)
         try:
             with FlopCounterMode(display=False) as counter:

@@ -64,12 +64,14 @@ class _Convolve(torch.autograd.Function):
         ctx: Any, x: Tensor, weight: Tensor, stride: tuple[int, int], padding: tuple[int, int]
     ) -> Tensor:
         ctx.save_for_backward(x, weight)
-        ctx.stride, ctx.padding = stride, padding
+        ctx.stride = stride
+        ctx.padding = padding
         return F.conv2d(x, weight, None, stride, padding)
 
     @staticmethod
     def backward(ctx: Any, *upstream: Tensor) -> tuple[Tensor | None, Tensor, None, None]:
-        (x, weight), (gradient,) = ctx.saved_tensors, upstream
+        x, weight = ctx.saved_tensors
+        (gradient,) = upstream
         of_x = None
         if ctx.needs_input_grad[0]:
             of_x = torch.ops.aten.convolution_backward(

@@ -72,7 +72,8 @@ def _charts(rows: Rows, steps: int) -> list[Chart]:
             (row["step"], row[name]) for row in rows if math.isfinite(row.get(name, math.nan))
         ]
         if values := [value for _, value in series]:
-            low, high = min(values), max(values)
+            low = min(values)
+            high = max(values)
             points = [
                 (step / steps, (high - value) / (high - low) if high > low else 0.5)
                 for step, value in series

@@ -61,10 +61,8 @@ def _as_bytes(values: Pixels, low: Pixels, high: Pixels) -> Pixels:
 
 
 def _encoded(samples: Pixels, most_side: int) -> bytes:
-    image, file = (
-        Image.fromarray(samples if samples.shape[2] == 3 else samples[:, :, 0]),
-        io.BytesIO(),
-    )
+    image = Image.fromarray(samples if samples.shape[2] == 3 else samples[:, :, 0])
+    file = io.BytesIO()
     image.thumbnail((most_side, most_side))
     image.save(file, "PNG" if max(image.size) <= _MOST_PNG_SIDE else "JPEG", quality=90)
     return file.getvalue()

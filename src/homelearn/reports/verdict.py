@@ -88,7 +88,8 @@ def _by_retrieval(findings: Mapping[str, Any]) -> tuple[bool, list[str]]:
 def _by_agreement(rows: Rows) -> tuple[bool, list[str]]:
     if not rows:
         return False, []
-    first, last = rows[0]["view_agreement"], _late_agreement(rows, 1.0)
+    first = rows[0]["view_agreement"]
+    last = _late_agreement(rows, 1.0)
     reasons = [
         f"An image's two views find each other in a batch {last:.0%} of the time, "
         f"against {first:.0%} at the start."

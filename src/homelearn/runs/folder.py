@@ -32,14 +32,16 @@ from homelearn.runs.migration import migrate_checkpoint, migrate_findings, migra
 from homelearn.runs.stored import check_format, damage_named, read_tensors, tensor_bytes
 from homelearn.settings.sections import Settings
 
-SEEN_FORMAT, FINDINGS_FORMAT = 1, 2
+SEEN_FORMAT = 1
+FINDINGS_FORMAT = 2
 
 
 class Run(Shown):
     """A run folder. It can stand wherever a path can. `network` is a user's own backbone."""
 
     def __init__(self, path: str | os.PathLike[str], network: nn.Module | None = None) -> None:
-        self.path, self.network = Path(path), network
+        self.path = Path(path)
+        self.network = network
         self.manifest_file = self.path / "run.json"
         self.config_file = self.path / "config.toml"
         self.metrics_file = self.path / "metrics.jsonl"
@@ -141,7 +143,8 @@ class Run(Shown):
     def stored_encoder(
         self, device: str, initial: bool = False, for_training: bool = False
     ) -> StoredEncoder:
-        manifest, weights = self.manifest(), self.weights(initial)
+        manifest = self.manifest()
+        weights = self.weights(initial)
         spec = manifest.published or manifest.encoder if initial else manifest.encoder
         if manifest.adapted and for_training:
             weights = {k: v for k, v in weights.items() if not k.startswith(ADDED_PARTS)}

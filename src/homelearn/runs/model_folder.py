@@ -18,7 +18,8 @@ from homelearn.tasks.classifier import Classifier
 from homelearn.tasks.familiarity import Familiarity
 
 FORMAT = 1
-_DESCRIPTION, _WEIGHTS = "classifier.json", "classifier.safetensors"
+_DESCRIPTION = "classifier.json"
+_WEIGHTS = "classifier.safetensors"
 
 
 def is_model(folder: Path) -> bool:

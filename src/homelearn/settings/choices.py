@@ -28,7 +28,8 @@ class Choices:
     def __init__(
         self, flags: Mapping[str, Any], config: str | os.PathLike[str] | None = None
     ) -> None:
-        flags, file = checked(flags), read_config(Path(config)) if config else {}
+        flags = checked(flags)
+        file = read_config(Path(config)) if config else {}
         method = (file | flags).get("method", RunOptions.method)
         if method != (replaced := file.get("method", RunOptions.method)):
             left_behind = foreign_options(method) - foreign_options(replaced)

@@ -20,7 +20,9 @@ BUDGET = {"cpu": 2.8e13, "mps": 4e14, "cuda": 1e16}
 FLOAT32_CPU_SHARE = 0.6
 # What else a step costs, measured in the same unit: the optimiser, and work on each pixel.
 FLOPS_A_STEP = 5e8
-FLOPS_AN_IMAGE_PIXEL, FLOPS_A_VIEW_PIXEL, FLOPS_A_ROTATED_PIXEL = 1500, 3500, 2500
+FLOPS_AN_IMAGE_PIXEL = 1500
+FLOPS_A_VIEW_PIXEL = 3500
+FLOPS_A_ROTATED_PIXEL = 2500
 MOST_PRETRAINED_EPOCHS = 20
 # Fewer images of any kind often seem to have an up by chance.
 FEWEST_PHOTOGRAPHS = 300
@@ -32,7 +34,8 @@ MOST_FLOPS_A_BATCH = {"cpu": 1e11, "mps": 2e11, "cuda": 5e11}
 def fit_encoder(choices: Choices, survey: Survey, device: str, pretrained: bool) -> EncoderOptions:
     """A pretrained backbone has the size that it was published for."""
     device = "cpu" if choices.run.recipe == "quick" else device
-    options, preset = EncoderOptions(), _preset(choices, survey, pretrained)
+    options = EncoderOptions()
+    preset = _preset(choices, survey, pretrained)
     if not pretrained:
         name = SmallBackbone.name if device == "cpu" else "resnet18"
         options = EncoderOptions(encoder=name, pretrained=False, adapt="all")
@@ -81,7 +84,8 @@ def _preset(choices: Choices, survey: Survey, pretrained: bool) -> str:
 def _augment(
     choices: Choices, survey: Survey, encoder: EncoderOptions, fixed_size: bool
 ) -> AugmentOptions:
-    preset, size = _preset(choices, survey, encoder.pretrained), encoder.image_size
+    preset = _preset(choices, survey, encoder.pretrained)
+    size = encoder.image_size
     fitted = replace(PRESETS[preset], crop_size=size)
     if preset == "gentle" and not survey.upright:
         fitted = replace(fitted, vertical_flip=0.5, quarter_turns=0.0 if survey.axial else 1.0)
@@ -99,7 +103,8 @@ def _augment(
     if not survey.is_8_bit:
         fitted = replace(fitted, solarise=0.0)
     options = choices.over(fitted)
-    low, high = options.min_crop, options.max_crop
+    low = options.min_crop
+    high = options.max_crop
     options = choices.over(replace(options, min_crop=min(low, high), max_crop=max(low, high)))
     if options.min_crop > options.max_crop:
         raise HomelearnError("--min-crop cannot exceed --max-crop.")
@@ -129,19 +134,23 @@ def fit_schedule(
 
     A fitted batch has at `most` so many images, unless that is 0.
     """
-    device, precision = hardware.device.type, hardware.precision(settings.loop.precision)
-    image, view = settings.encoder.image_size**2, settings.augment.crop_size**2
+    device = hardware.device.type
+    precision = hardware.precision(settings.loop.precision)
+    image = settings.encoder.image_size**2
+    view = settings.augment.crop_size**2
     a_view_pixel = FLOPS_A_VIEW_PIXEL + FLOPS_A_ROTATED_PIXEL * bool(settings.augment.rotate)
     cost = flops * view / image + FLOPS_AN_IMAGE_PIXEL * image + a_view_pixel * view
     budget = BUDGET["cpu" if settings.run.recipe == "quick" else device] * settings.loop.budget
     if device == "cpu" and precision == "float32":
         budget *= FLOAT32_CPU_SHARE
 
-    batch_size, most_epochs = LoopOptions.batch_size, LoopOptions.epochs
+    batch_size = LoopOptions.batch_size
+    most_epochs = LoopOptions.epochs
     if images >= 10_000 and budget / cost >= 500_000:
         batch_size *= 2
     if settings.encoder.pretrained:
-        batch_size, most_epochs = batch_size // 2, MOST_PRETRAINED_EPOCHS
+        batch_size = batch_size // 2
+        most_epochs = MOST_PRETRAINED_EPOCHS
     while batch_size > 16 and batch_size * cost > MOST_FLOPS_A_BATCH[device]:
         batch_size //= 2
     batch_size = max(batch_size, LEAST_BATCH_A_PROCESS[device] * hardware.ranks.count)

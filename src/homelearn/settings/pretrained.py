@@ -21,11 +21,15 @@ BUDGET = {"cpu": 3.6e13, "mps": 3e14, "cuda": 2e15}
 # A CPU gets more with bfloat16, and for photographs, which seldom wait for a small encoder too.
 LARGER_CPU_FACTOR = 2
 MOST_CACHED_IMAGES = 30_000
-FEWEST_IMAGES, FEWEST_VIEWS = 500, 3
+FEWEST_IMAGES = 500
+FEWEST_VIEWS = 3
 THUMBNAIL_SIDE = 64
 # Few images get more views, until there are about this many in all.
-VIEWS_IN_ALL, MOST_VIEWS = {"cpu": 6000, "mps": 12_000, "cuda": 60_000}, 12
-STEPS, BATCH_SIZE, LEARNING_RATE = 400, 256, 2e-3
+VIEWS_IN_ALL = {"cpu": 6000, "mps": 12_000, "cuda": 60_000}
+MOST_VIEWS = 12
+STEPS = 400
+BATCH_SIZE = 256
+LEARNING_RATE = 2e-3
 HOME_WEIGHTS = {2: 2.0, 3: 0.6}
 HIGHER_WEIGHT = 0.2
 # Patches a side of a plain transformer: the usual number, and that for photographs.
@@ -68,7 +72,8 @@ def fit_adapter(
     quarters: tuple[int, ...] = (1, 2, 3, 4)
     if survey.are_photographs and survey.side <= THUMBNAIL_SIDE:
         # The backbone suits these as it is, and its early blocks would see only their enlarging.
-        fitted, quarters = replace(fitted, ridge=1.0), (3, 4)
+        fitted = replace(fitted, ridge=1.0)
+        quarters = (3, 4)
     spread = {math.ceil(blocks * quarter / 4) for quarter in quarters} - {0}
     options = choices.over(replace(fitted, blocks=tuple(spread)))
     if max(options.blocks, default=0) > blocks:
@@ -88,7 +93,8 @@ def pixel_encoder_choices(settings: Settings, given: Mapping[str, Any]) -> Choic
 
 
 def _budget(choices: Choices, hardware: Hardware, survey: Survey) -> float:
-    loop, device = choices.over(LoopOptions()), hardware.device.type
+    loop = choices.over(LoopOptions())
+    device = hardware.device.type
     is_larger = survey.are_photographs or hardware.precision(loop.precision) == "bfloat16"
     return (
         BUDGET[device] * loop.budget * (LARGER_CPU_FACTOR if is_larger and device == "cpu" else 1)
