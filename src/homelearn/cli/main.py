@@ -17,7 +17,8 @@ INTERRUPTED = 130
 
 def main(arguments: Sequence[str] | None = None) -> int:
     options = vars(parse(sys.argv[1:] if arguments is None else arguments))
-    command, as_json = options.pop("command"), options.pop("json", False)
+    command = options.pop("command")
+    as_json = options.pop("json", False)
     is_launched = "TORCHELASTIC_RUN_ID" in os.environ
     is_first = not is_launched or os.environ.get("RANK", "0") == "0"
     if is_launched and command == "embed" and "bits" not in options:
@@ -40,10 +41,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     # The others' results are files, which their messages have named.
     if is_first and command not in ("train", "embed", "export", "report", "select", "label"):
         # A console's code page may lack the letters of a name.
-        text, encoding = (
-            json.dumps(result) if as_json else str(result),
-            sys.stdout.encoding or "utf-8",
-        )
+        text = json.dumps(result) if as_json else str(result)
+        encoding = sys.stdout.encoding or "utf-8"
         print(text.encode(encoding, "backslashreplace").decode(encoding))
     return int(command == "compare" and bool(result.failures))
 
@@ -59,7 +58,8 @@ def _messages_shown() -> Iterator[logging.Logger]:
     def show(message: Warning | str, category: type[Warning], *_: object, **__: object) -> None:
         log.warning(f"{category.__name__}: {message}")
 
-    handler, level = AboveProgressBars(), log.level
+    handler = AboveProgressBars()
+    level = log.level
     log.addHandler(handler)
     log.setLevel(logging.INFO)
     try:

@@ -23,10 +23,14 @@ from homelearn.tasks.scores import number_classes
 from homelearn.tasks.unit_rows import Indices
 
 FILES = ["duplicates.csv", "leaks.csv", "odd.csv", "suspect_labels.csv", "check.html"]
-ODD_SHARE, FEWEST_ODD, MOST_ODD = 0.02, 10, 5000
+ODD_SHARE = 0.02
+FEWEST_ODD = 10
+MOST_ODD = 5000
 # An image is blank if its thumbnail has under this share of the usual contrast.
 BLANK_CONTRAST = 0.03
-SHOWN_GROUPS, SHOWN_A_GROUP, SHOWN = 40, 8, 64
+SHOWN_GROUPS = 40
+SHOWN_A_GROUP = 8
+SHOWN = 64
 
 
 class SuspectLabel(TypedDict):
@@ -73,7 +77,8 @@ def check(
     collection = open_collection(run, data, device, network)
     if out is not None:
         check_own(Path(out), FILES)
-    embedded, fingerprints = collection.embedded, collection.fingerprints()
+    embedded = collection.embedded
+    fingerprints = collection.fingerprints()
     copies = find_copies(embedded.embeddings, fingerprints)
     groups = members(copies)
     leaks = [group for group in groups if len({embedded.splits[place] for place in group}) > 1]
@@ -140,7 +145,8 @@ def _write_tables(
     leaks: list[list[int]],
     found: Findings,
 ) -> None:
-    embedded, blank = collection.embedded, set(found.blank)
+    embedded = collection.embedded
+    blank = set(found.blank)
     for name, own in zip(FILES, (groups, leaks), strict=False):
         rows = (
             [
@@ -169,7 +175,8 @@ def _page(
     odd: list[int],
     suspects: dict[int, str],
 ) -> bytes:
-    splits, labels = collection.embedded.splits, collection.embedded.labels
+    splits = collection.embedded.splits
+    labels = collection.embedded.labels
 
     def of_groups(title: str, own: list[list[int]]) -> Gallery:
         rows = [[(p, splits[p]) for p in group[:SHOWN_A_GROUP]] for group in own[:SHOWN_GROUPS]]

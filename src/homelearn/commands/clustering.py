@@ -18,7 +18,8 @@ from homelearn.reports.sheet import Gallery
 from homelearn.tasks.clusters import cluster_members, find_clusters
 
 HEADER = ["path", "cluster"]
-SHOWN, MOST_GALLERIES = 16, 100
+SHOWN = 16
+MOST_GALLERIES = 100
 
 
 class Clusters(Result):

@@ -18,8 +18,12 @@ from homelearn.runs.stored import read_tensors, tensor_bytes
 from homelearn.tasks.unit_rows import UnitRows, distinct_rows, sample_of
 
 FORMAT = 1
-MOST_BITS, MOST_FITTED, ROWS_A_BIT, NEIGHBOURS = 256, 20_000, 2, 20
-HIDDEN_UNITS, SHOWN = 256, 8
+MOST_BITS = 256
+MOST_FITTED = 20_000
+ROWS_A_BIT = 2
+NEIGHBOURS = 20
+HIDDEN_UNITS = 256
+SHOWN = 8
 
 Coder = dict[str, torch.Tensor]
 

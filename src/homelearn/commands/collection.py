@@ -100,7 +100,8 @@ class Collection:
 
     def with_labels(self, labels: Mapping[int, str]) -> "Collection":
         """The images at these places, under these labels."""
-        places, own = sorted(labels), self.embedded
+        places = sorted(labels)
+        own = self.embedded
         rows = Embeddings.of(self.source, [own.indices[p] for p in places], own.embeddings[places])
         return replace(self, known=replace(rows, labels=[labels[place] for place in places]))
 

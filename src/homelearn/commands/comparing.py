@@ -80,7 +80,8 @@ def compare(
     ]
     results: dict[str, list[Measures]] = {name: [] for name in names}
     given = (read_config(Path(config)) if config else {}) | checked(options)
-    plans, failures = _plans(Path(out), list(results), seeds, given), {}
+    plans = _plans(Path(out), list(results), seeds, given)
+    failures = {}
     runtime = plans[0][1].runtime
     deadline = time.monotonic() + seconds(runtime.max_time)
     with claim(runtime.device) as hardware:
@@ -130,7 +131,8 @@ def _plans(
 def _finish(
     run: Run, source: Source, choices: Choices, hardware: Hardware, deadline: float
 ) -> Measures | None:
-    file, state = run.path / "scores.json", source.fingerprint()
+    file = run.path / "scores.json"
+    state = source.fingerprint()
 
     def stored() -> Measures | None:
         # Images in memory have no stamp that would show a change.

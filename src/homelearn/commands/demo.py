@@ -19,7 +19,8 @@ from homelearn.core.results import Blocks
 from homelearn.core.seeds import generator
 from homelearn.runs.folder import Run
 
-TEST_IMAGES, LABELS = 450, 30
+TEST_IMAGES = 450
+LABELS = 30
 # Digits have no mirror image, and at 8 pixels a side a small crop leaves nothing.
 SETTINGS: dict[str, Any] = {
     "encoder": "small",

@@ -41,7 +41,8 @@ def embed(
     if bits is not None:
         return encode(collection, bits, coder, out)
     with claim(device) if distributed else nullcontext() as hardware:
-        ranks, embedder = hardware.ranks if hardware else Ranks(), reader.embedder
+        ranks = hardware.ranks if hardware else Ranks()
+        embedder = reader.embedder
         batches = shared_batches(embedder, source, ranks, Skipped(tolerated=1))
         if out is None or not ranks.is_first:
             return collected(batches, source, len(source), embedder.row_type)

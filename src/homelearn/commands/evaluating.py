@@ -90,7 +90,8 @@ def evaluate(
     `data` is a path with labels, or a pair (images, labels).
     """
     reader = Reader(folder := Run(run, network), device)
-    manifest, source = folder.manifest(), reader.open(data)
+    manifest = folder.manifest()
+    source = reader.open(data)
     known, tested, split, unlearned = labelled_split(source)
     collection = Collection(source, reader).only(sorted([*known, *tested]))
     features = [(embedded := collection.embedded).embeddings]
@@ -102,9 +103,11 @@ def evaluate(
     if not all(np.isfinite(own).all() for own in features):
         raise HomelearnError(f"The encoder of {run} gives values that are not finite.")
 
-    fingerprints, (classes, labels) = collection.fingerprints(), number_classes(embedded.labels)
+    fingerprints = collection.fingerprints()
+    classes, labels = number_classes(embedded.labels)
     assert fingerprints is not None
-    groups, is_test = collection.groups(fingerprints), np.isin(embedded.indices, tested)
+    groups = collection.groups(fingerprints)
+    is_test = np.isin(embedded.indices, tested)
     rounds = [torch.from_numpy(is_test)] if tested else held_out_rounds(labels, groups)
     if tested and (is_test.all() or not is_test.any()):
         raise HomelearnError(f"Too few labelled images of {source.description} can be read.")

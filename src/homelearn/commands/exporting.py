@@ -42,7 +42,8 @@ def export(
     """
     if format not in (None, "safetensors", "onnx"):
         raise HomelearnError(f"--format cannot be {format!r}. Choose from safetensors, onnx.")
-    model, out = load(run, network=network), Path(out)
+    model = load(run, network=network)
+    out = Path(out)
     classes = model.classes if isinstance(model, ImageClassifier) else None
     encoder: Encoder | None = model.encoder if classes else model
     format = format or ("onnx" if classes else "safetensors")

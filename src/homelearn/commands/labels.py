@@ -33,7 +33,8 @@ class Labels:
     @cached_property
     def unlabelled(self) -> Indices:
         """The collection's places that are not themselves among the labelled images."""
-        own, other = self.collection, self.labelled
+        own = self.collection
+        other = self.labelled
         if other is None:
             return np.arange(len(own))
         if other.source.names is own.source.names:
@@ -48,7 +49,8 @@ class Labels:
         return Examples(self.labelled.rows.raw(slice(None)), self.labelled.embedded.labels, groups)
 
     def fit(self) -> tuple[Classifier, Estimate]:
-        rows, others = self.examples.rows, self.unlabelled
+        rows = self.examples.rows
+        others = self.unlabelled
         if rows.shape[1] != (width := len(self.collection.rows.centre)):
             raise HomelearnError(f"The labelled rows have {rows.shape[1]} features, not {width}.")
         known = rows[sample_of(len(rows), max(MOST_NODES // 2, MOST_NODES - len(others)))]
@@ -85,8 +87,10 @@ def open_labels(collection: Collection, labelled: object, data: object) -> Label
 
 def _from_table(collection: Collection, table: Path, rows: Sequence[Row]) -> Collection:
     """Its paths lead from its own folder, unless more of them are the collection's."""
-    source, reader = collection.source, collection.reader
-    finder, files = Finder(source.names, source.root), [TILE_PLACE.sub("", r.path) for r in rows]
+    source = collection.source
+    reader = collection.reader
+    finder = Finder(source.names, source.root)
+    files = [TILE_PLACE.sub("", r.path) for r in rows]
     beside = [table.parent / file for file in files if os.path.isfile(table.parent / file)]
     inside = sum(bool(finder.matches(row.path)) for row in rows)
     is_same_folder = source.root is not None and source.root.resolve() == table.parent.resolve()
@@ -96,7 +100,8 @@ def _from_table(collection: Collection, table: Path, rows: Sequence[Row]) -> Col
         whole = Finder(sorted({file for _, file in tiles}), source.root)
         row_of = {whole.one(row): row for row in rows}
         if expanded := [replace(row_of[f], path=name) for name, f in tiles if f in row_of]:
-            rows, inside = expanded, len(row_of)
+            rows = expanded
+            inside = len(row_of)
     if reader and len(beside) >= inside and not (is_same_folder and inside == len(rows)):
         try:
             other = reader.open(table)

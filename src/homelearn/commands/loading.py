@@ -28,6 +28,7 @@ def load(
 def open_encoder(run: Run, device: str, initial: bool = False) -> StoredEncoder:
     encoder = run.stored_encoder(device, initial)
     if not (initial or run.is_finished):
-        step, steps = run.saved_step(), run.manifest().steps
+        step = run.saved_step()
+        steps = run.manifest().steps
         log.warning(f"{run} is unfinished: this is its encoder at step {step} of {steps}.")
     return encoder

@@ -104,7 +104,8 @@ def predict(
 
 def classify_places(classifier: Classifier, collection: Collection, places: Indices) -> Guesses:
     # Whole blocks need no copying.
-    rows, everyone = collection.rows, np.arange(len(collection))
+    rows = collection.rows
+    everyone = np.arange(len(collection))
     found = classify(classifier, ((everyone[block], rows.raw(block)) for block in rows.blocks()))
     return Guesses(*(column[places] for column in vars(found).values()))
 

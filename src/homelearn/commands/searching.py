@@ -36,7 +36,8 @@ from homelearn.tasks.index import Index, nearest
 from homelearn.tasks.unit_rows import UnitRows
 
 MOST_EXACT_NUMBERS = 2**26
-PROBED_SHARE, CANDIDATES = 0.12, 400
+PROBED_SHARE = 0.12
+CANDIDATES = 400
 MOST_COPIES_PASSED = 20_000
 
 
@@ -95,7 +96,9 @@ def _of_file(path: Path, stamp: str) -> "Searcher":
 class Searcher:
     def __init__(self, collection: Collection, index_file: Path | None, stamp: str) -> None:
         """`stamp` changes when the embeddings do. Without one, they are read to tell."""
-        self._collection, self._index_file, self._stamp = collection, index_file, stamp
+        self._collection = collection
+        self._index_file = index_file
+        self._stamp = stamp
 
     @classmethod
     def of(cls, collection: Collection) -> Self:
@@ -114,7 +117,8 @@ class Searcher:
         queries = [like] if is_one else list(like if like is not None else ())  # type: ignore[call-overload]
         if not queries:
             raise HomelearnError("Give --like one image or more.")
-        count, names = check_count(count), [_name(query, n) for n, query in enumerate(queries)]
+        count = check_count(count)
+        names = [_name(query, n) for n, query in enumerate(queries)]
         asked = [self._asked(query, name) for query, name in zip(queries, names, strict=True)]
         found = [
             self.nearest(row, count) if copies else self._without_copies(row, item, count)
@@ -130,7 +134,8 @@ class Searcher:
 
     def nearest(self, row: Tensor, count: int) -> list[tuple[int, float]]:
         """Indices and cosines."""
-        query, count = F.normalize(row[None]), min(count, len(self._rows))
+        query = F.normalize(row[None])
+        count = min(count, len(self._rows))
         if isinstance(self._searched, Tensor):
             similarities, places = nearest(query, self._searched, count)
         else:
@@ -162,7 +167,8 @@ class Searcher:
 
     def _asked(self, query: object, name: str) -> tuple[Tensor, object]:
         """Its row, and the image itself if there are pixels."""
-        reader, source = self._collection.reader, self._collection.source
+        reader = self._collection.reader
+        source = self._collection.source
         is_path = isinstance(query, str | os.PathLike)
         if is_path and not (reader and os.path.isfile(name)):
             matches = [name] if not reader and name in self._places else self._finder.matches(name)
@@ -190,7 +196,8 @@ class Searcher:
 
     def _without_copies(self, row: Tensor, item: object, count: int) -> list[tuple[int, float]]:
         """Neither of the query, nor of a better match."""
-        collection, wanted = self._collection, 2 * count + 30
+        collection = self._collection
+        wanted = 2 * count + 30
         while True:
             found = self.nearest(row, wanted)
             places = [place for place, _ in found]
@@ -210,7 +217,8 @@ class Searcher:
         items: Sequence[object],
         found: Sequence[list[tuple[int, float]]],
     ) -> bytes:
-        collection, galleries = self._collection, []
+        collection = self._collection
+        galleries = []
         pictures = collection.pictures([place for own in found for place, _ in own])
         for place, (name, item, own) in enumerate(
             zip(names, items, found, strict=True), len(collection)

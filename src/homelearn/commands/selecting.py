@@ -48,7 +48,8 @@ def select(
     network: nn.Module | None = None,
 ) -> Selection:
     """Choose `count` images, given those that are `labelled` so far. `out` is a CSV file."""
-    count, collection = check_count(count), open_collection(run, data, device, network)
+    count = check_count(count)
+    collection = open_collection(run, data, device, network)
     labels = open_labels(collection, labelled, run if data is None else data)
     check_output(out, [".csv"], [*collection.source.inputs(), *labels.inputs], HEADER)
     if count > len(collection.source) or count > len(labels.unlabelled):
@@ -76,17 +77,21 @@ def select(
 def worth_labelling(
     labels: Labels, candidates: Indices, count: int, classifier: Classifier | None
 ) -> Indices:
-    collection, labelled = labels.collection, labels.labelled
+    collection = labels.collection
+    labelled = labels.labelled
     rows = collection.rows
     known = labelled.rows.raw(slice(None)) if labelled else torch.empty(0, len(rows.centre))
 
     def are_new(places: Indices) -> Indices:
         others = np.setdiff1d(sample_of(len(rows), _BYSTANDERS), places)
         own = np.concatenate([places, others])
-        features, fingerprints, first = rows.raw(own), collection.fingerprints(own), 0
+        features = rows.raw(own)
+        fingerprints = collection.fingerprints(own)
+        first = 0
         if labelled:
             near = nearest(rows[places], directions(known, rows.centre), 3)[1].unique().numpy()
-            features, first = torch.cat([known[near], features]), len(near)
+            features = torch.cat([known[near], features])
+            first = len(near)
             if fingerprints is not None and (theirs := labelled.fingerprints(near)) is not None:
                 fingerprints = np.concatenate([theirs, fingerprints])
         copies = find_copies(features, fingerprints)[first : first + len(places)]

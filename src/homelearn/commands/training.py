@@ -25,7 +25,8 @@ def train(data: object, out: PathLike, *, config: PathLike | None = None, **opti
     """
     run = Run(out)
     if isinstance(options.get("encoder"), nn.Module):
-        run, options["encoder"] = Run(out, options["encoder"]), ModuleBackbone.name
+        run = Run(out, options["encoder"])
+        options["encoder"] = ModuleBackbone.name
     choices = Choices(options, config)
     deadline = time.monotonic() + seconds(choices.runtime.max_time)
     with claim(choices.runtime.device) as hardware:

@@ -20,7 +20,8 @@ from homelearn.errors import HomelearnError
 from homelearn.labelling.session import Session
 from homelearn.reports.pictures import media_type
 
-THUMBNAIL_SIDE, FULL_SIDE = 192, 4096
+THUMBNAIL_SIDE = 192
+FULL_SIDE = 4096
 MOST_REQUEST_BYTES = 2**24
 _HOSTS = ("127.0.0.1", "localhost")
 _HEADERS = {
@@ -65,7 +66,8 @@ def create_app(session: Session, secret: str) -> ASGIApp:
         name = request.path_params["name"]
         if name != "state" and not session.is_ready:
             return PlainTextResponse("The images are still being embedded.", 503)
-        work, asked = answers[name], msgspec.json.decode(await request.body(), type=_Asked)
+        work = answers[name]
+        asked = msgspec.json.decode(await request.body(), type=_Asked)
         return Response(
             json.dumps(await run_in_threadpool(work, asked)), media_type="application/json"
         )
@@ -102,7 +104,8 @@ def _refusal(request: Request, error: Exception) -> Response:
 
 class _Guard:
     def __init__(self, app: ASGIApp, secret: str) -> None:
-        self._app, self._secret = app, secret.encode()
+        self._app = app
+        self._secret = secret.encode()
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         async def with_headers(message: Message) -> None:
@@ -117,7 +120,8 @@ class _Guard:
 
     def _refusal(self, scope: Scope) -> str:
         headers = Headers(scope=scope)
-        host, first = headers.get("host", ""), scope["path"].lstrip("/").partition("/")[0]
+        host = headers.get("host", "")
+        first = scope["path"].lstrip("/").partition("/")[0]
         # Any port will do, as ssh may forward another.
         if host.partition(":")[0] not in _HOSTS:
             return "This page answers only at 127.0.0.1 and localhost."

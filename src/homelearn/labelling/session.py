@@ -28,7 +28,11 @@ from homelearn.tasks.unit_rows import sample_of
 T = TypeVar("T")
 Answer = dict[str, Any]
 
-A_PAGE, A_GALLERY, SUGGESTED, SIMILAR, MOST_MAPPED = 48, 8, 32, 12, 2000
+A_PAGE = 48
+A_GALLERY = 8
+SUGGESTED = 32
+SIMILAR = 12
+MOST_MAPPED = 2000
 
 
 @dataclass(frozen=True)
@@ -45,9 +49,11 @@ class Session:
     """An image's id is its place in the collection."""
 
     def __init__(self, collection: Collection, table: LabelTable) -> None:
-        self._collection, self._table = collection, table
+        self._collection = collection
+        self._table = table
         self._is_ready = False
-        self._fit, self._fit_lock = Fit(-1, Labels(collection, None, [])), threading.Lock()
+        self._fit = Fit(-1, Labels(collection, None, []))
+        self._fit_lock = threading.Lock()
         self._results: dict[str, Any] = {}
         self._locks = {name: threading.Lock() for name in ("clusters", "map", "search")}
 
@@ -62,9 +68,11 @@ class Session:
 
     def state(self) -> Answer:
         try:
-            labels, problem = self._table.labels(), ""
+            labels = self._table.labels()
+            problem = ""
         except (HomelearnError, OSError) as error:
-            labels, problem = {}, str(error)
+            labels = {}
+            problem = str(error)
         return {
             "ready": self._is_ready,
             "problem": problem,
@@ -162,7 +170,8 @@ class Session:
         fit = self._current_fit()
         if not (fit.classifier and (guesses := fit.guesses)):
             return {"size": 0, "images": []}
-        is_wanted, order = guesses.familiar != (kind == "unfamiliar"), guesses.confidences
+        is_wanted = guesses.familiar != (kind == "unfamiliar")
+        order = guesses.confidences
         if kind == "class":
             is_wanted &= np.array(fit.classifier.classes)[guesses.classes] == label
             order = -order
@@ -175,10 +184,12 @@ class Session:
         return {"size": len(wanted), "images": images}
 
     def save(self) -> Answer:
-        fit, stem = self._current_fit(), self._table.path.with_suffix("")
+        fit = self._current_fit()
+        stem = self._table.path.with_suffix("")
         if not (fit.classifier and fit.guesses):
             raise HomelearnError("Label some images first.")
-        table, folder = Path(f"{stem}-predictions.csv"), Path(f"{stem}-classifier")
+        table = Path(f"{stem}-predictions.csv")
+        folder = Path(f"{stem}-classifier")
         with own_files(table.parent) as staging:
             found = predictions(fit.classifier, fit.guesses, self._paths, fit.estimate)
             write_predictions(staging / table.name, found)
@@ -186,14 +197,16 @@ class Session:
         return {"predictions": str(table), "classifier": str(folder)}
 
     def described(self, places: Iterable[int]) -> list[Answer]:
-        labels, own = self._table.labels(), [(int(p), self._name(p)) for p in places]
+        labels = self._table.labels()
+        own = [(int(p), self._name(p)) for p in places]
         return [{"id": place, "name": name, "label": labels.get(name)} for place, name in own]
 
     def _current_fit(self) -> Fit:
         """Labels that come in a burst wait for one fit, and share the next."""
         with self._fit_lock:
             self._table.labels()
-            revision, named = self._table.revision, self._table.labels()
+            revision = self._table.revision
+            named = self._table.labels()
             if self._fit.revision != revision:
                 own = {self._places[k]: label for k, label in named.items() if k in self._places}
                 labels = Labels(

@@ -24,9 +24,12 @@ class LabelTable:
     def __init__(self, path: Path, names: Sequence[str], root: Path | None) -> None:
         if path.suffix.lower() not in (".csv", ".tsv"):
             raise HomelearnError(f"--labels must end in .csv, and {path} does not.")
-        self.path, self._finder = path, Finder(names, root)
-        self._lock, self._stamp = threading.Lock(), object()
-        self.revision, self.outside_edits = 0, 0
+        self.path = path
+        self._finder = Finder(names, root)
+        self._lock = threading.Lock()
+        self._stamp = object()
+        self.revision = 0
+        self.outside_edits = 0
         self._labels: dict[str, str] = {}
         self._lines: list[str] = []
         self._lines_of: dict[str, list[int]] = {}
@@ -47,11 +50,13 @@ class LabelTable:
                 )
         with self._lock:
             self._refresh()
-            lines, added = self._lines.copy(), {}
+            lines = self._lines.copy()
+            added = {}
             for name, label in changes.items():
                 if name not in self._lines_of and label:
                     cells = [""] * (self._path_column + 1)
-                    cells[-1], added[name] = path_cell(self._prefix + name), [len(lines)]
+                    cells[-1] = path_cell(self._prefix + name)
+                    added[name] = [len(lines)]
                     lines.append(self._record(cells))
                 for line in self._lines_of.get(name) or added.get(name, []):
                     lines[line] = self._with_label(lines[line], text_cell(label or ""))
@@ -70,18 +75,21 @@ class LabelTable:
             self._read()
         else:
             self._delimiter = "\t" if self.path.suffix.lower() == ".tsv" else ","
-            self._mark, self._newline, self._prefix = "", "\r\n", ""
-            self._path_column, self._label_column = 0, 1
+            self._mark = ""
+            self._newline = "\r\n"
+            self._prefix = ""
+            self._path_column = 0
+            self._label_column = 1
             self._lines = [self._record(["path", "label"])]
-            self._labels, self._lines_of = {}, {}
+            self._labels = {}
+            self._lines_of = {}
         self._stamp = stamp
-        self.revision, self.outside_edits = self.revision + 1, self.outside_edits + 1
+        self.revision = self.revision + 1
+        self.outside_edits = self.outside_edits + 1
 
     def _read(self) -> None:
-        rows, table = (
-            read_label_table(self.path, may_be_empty=True),
-            CsvTable.open(self.path, find_header),
-        )
+        rows = read_label_table(self.path, may_be_empty=True)
+        table = CsvTable.open(self.path, find_header)
         assert table
         if "label" not in (columns := find_columns(table.head[0])):
             raise HomelearnError(
@@ -89,7 +97,9 @@ class LabelTable:
             )
         found = list(records(self.path, table.delimiter, with_blank=True))
         place_of = {number: place for place, (number, _) in enumerate(found)}
-        labels, lines_of, prefix = dict[str, str](), dict[str, list[int]](), ""
+        labels = dict[str, str]()
+        lines_of = dict[str, list[int]]()
+        prefix = ""
         for row, label in zip(rows, joined_spellings([row.label for row in rows]), strict=True):
             # A path leads from the table's own folder, or from the data's.
             beside = self._finder.exact(os.path.abspath(self.path.parent / row.path))
@@ -108,13 +118,13 @@ class LabelTable:
             text if text.endswith(("\n", "\r")) else text + self._newline for _, text in found
         ]
         has_mark = self.path.read_bytes().startswith(_BYTE_ORDER_MARK.encode())
-        self._mark, self._delimiter, self._prefix = (
-            _BYTE_ORDER_MARK * has_mark,
-            table.delimiter,
-            prefix,
-        )
-        self._path_column, self._label_column = columns["path"], columns["label"]
-        self._labels, self._lines_of = labels, lines_of
+        self._mark = _BYTE_ORDER_MARK * has_mark
+        self._delimiter = table.delimiter
+        self._prefix = prefix
+        self._path_column = columns["path"]
+        self._label_column = columns["label"]
+        self._labels = labels
+        self._lines_of = lines_of
 
     def _with_label(self, record: str, cell: str) -> str:
         cells = split_record(record, self._delimiter, strict=False)

@@ -12,7 +12,8 @@ from homelearn.core.results import Blocks, Result, Table
 from homelearn.core.text import some_of
 from homelearn.tasks.unit_rows import Indices
 
-MOST_CONFUSIONS, MOST_CLASSES_SHOWN = 10, 30
+MOST_CONFUSIONS = 10
+MOST_CLASSES_SHOWN = 30
 
 Interval = list[float]
 
@@ -63,8 +64,10 @@ def by_class(
     testable: NDArray[np.bool_],
     groups: Indices,
 ) -> ByClass:
-    hits, per_class = truth == guesses, dict[str, ClassScore]()
-    counts, order = np.bincount(truth, minlength=len(classes)), truth.argsort(kind="stable")
+    hits = truth == guesses
+    per_class = dict[str, ClassScore]()
+    counts = np.bincount(truth, minlength=len(classes))
+    order = truth.argsort(kind="stable")
     untested = []
     for name, own in zip(classes, np.split(order, counts.cumsum()[:-1]), strict=True):
         is_tested = bool(testable[own].any())

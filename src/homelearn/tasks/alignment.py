@@ -29,12 +29,14 @@ def rough_alignments(grey: Tensor, others: Tensor) -> tuple[Tensor, Tensor]:
 
     Gives (N, K) correlations, and (N, K, 2, 3) affine maps from an other's grid into the image.
     """
-    cosines, spans = _cosines(grey.shape[-1]), len(_SPANS)
+    cosines = _cosines(grey.shape[-1])
+    spans = len(_SPANS)
     flat = cosines.flatten(0, 1)
     crops = (flat @ grey @ flat.T).view(len(grey), spans, _FREQUENCIES, spans, _FREQUENCIES)
     crops = _sharpened(crops.transpose(2, 3)).flatten(3).flatten(1, 2)
     whole = _sharpened(cosines[0] @ others @ cosines[0].T)
-    signs, rising = (-1.0) ** torch.arange(_FREQUENCIES), torch.ones(_FREQUENCIES)
+    signs = (-1.0) ** torch.arange(_FREQUENCIES)
+    rising = torch.ones(_FREQUENCIES)
     flips = [torch.outer(y, x) for x in (rising, signs) for y in (rising, signs)]
     turned = [whole * flip for flip in flips] + [whole.mT * flip for flip in flips]
     correlations = torch.stack(turned, 2).flatten(3).flatten(1, 2) @ crops.mT

@@ -24,10 +24,12 @@ from homelearn.tasks.scores import number_classes
 from homelearn.tasks.unit_rows import Indices, directions
 
 RIDGE = 0.3
-LABELS_A_CLASS_FOR_FADING, LABELS_A_CLASS_FOR_THE_PROBE = 10, 25
+LABELS_A_CLASS_FOR_FADING = 10
+LABELS_A_CLASS_FOR_THE_PROBE = 25
 USUAL_SHARPNESS = 10.0
 UNFAMILIAR_CONFIDENCE = 0.5
-SPARSE_LABELS, STRANGE_SHARE = 3, 0.1
+SPARSE_LABELS = 3
+STRANGE_SHARE = 0.1
 _SHARPNESSES = torch.logspace(-0.7, 0.7, 29)
 
 
@@ -39,7 +41,8 @@ class Classifier(nn.Module):
 
     def __init__(self, classes: Sequence[str], width: int, familiarity: Familiarity) -> None:
         super().__init__()
-        self.classes, self.familiarity = list(classes), familiarity
+        self.classes = list(classes)
+        self.familiarity = familiarity
         self.register_buffer("centre", torch.zeros(width))
         self.register_buffer("weight", torch.zeros(2, len(classes), width))
         self.register_buffer("bias", torch.zeros(len(classes)))
@@ -114,14 +117,14 @@ def estimate_accuracy(examples: Examples) -> Estimate:
 def fit_classifier(examples: Examples, pool: Pool, centre: Tensor) -> tuple[Classifier, Estimate]:
     """`centre` is that of the pool's unit rows."""
     fitting = _Fitting(examples, pool, centre)
-    scorer, held = (
-        fitting.scorer(torch.ones(len(examples.rows), dtype=torch.bool)),
-        fitting.held_out(),
-    )
+    scorer = fitting.scorer(torch.ones(len(examples.rows), dtype=torch.bool))
+    held = fitting.held_out()
     groups = torch.from_numpy(examples.groups)
     familiarity = fit_familiarity(examples.rows, fitting.labels, groups, pool, fitting.nodes)
-    classifier, sharpness = Classifier(fitting.classes, len(centre), familiarity), held.sharpness()
-    classifier.centre, classifier.weight = centre, sharpness * scorer.weight
+    classifier = Classifier(fitting.classes, len(centre), familiarity)
+    sharpness = held.sharpness()
+    classifier.centre = centre
+    classifier.weight = sharpness * scorer.weight
     classifier.bias = sharpness * scorer.bias
 
     estimate = estimate_accuracy(examples)
@@ -162,7 +165,8 @@ class _HeldOut:
 
     def sharpness(self) -> float:
         """The factor of the scores that fits best. Few labels cannot move it far from 1."""
-        scores, truth = self.scores[self.testable][:2000], self.truth[self.testable][:2000]
+        scores = self.scores[self.testable][:2000]
+        truth = self.truth[self.testable][:2000]
         if len(truth) == 0:
             return 1.0
         floored = torch.maximum(scores, scores.amax(1, keepdim=True) - 100)
@@ -172,14 +176,18 @@ class _HeldOut:
 
 class _Fitting:
     def __init__(self, examples: Examples, pool: Pool | None, centre: Tensor | None) -> None:
-        self._examples, self._pool, rows = examples, pool, examples.rows
+        self._examples = examples
+        self._pool = pool
+        rows = examples.rows
         self._centre = F.normalize(rows).mean(0) if centre is None else centre
         self._units = directions(rows, self._centre)
         self.classes, self.labels = number_classes(examples.names)
         self.nodes = pool.nodes_of(self._units) if pool else torch.zeros(len(rows))
 
     def scorer(self, is_known: Tensor) -> _Scorer:
-        units, labels, classes = self._units[is_known], self.labels[is_known], len(self.classes)
+        units = self._units[is_known]
+        labels = self.labels[is_known]
+        classes = len(self.classes)
         targets = F.one_hot(labels, classes).float()
         weight, bias = _ridge(units, targets)
         if self._pool:
@@ -197,13 +205,15 @@ class _Fitting:
         if len(self.labels) >= LABELS_A_CLASS_FOR_THE_PROBE * classes and classes > 1:
             rows = self._examples.rows[is_known]
             probe = ProbeFitter(rows).fit(rows, labels, classes)
-            weight, plain = 0.4 * weight, 0.8 * probe.weight
+            weight = 0.4 * weight
+            plain = 0.8 * probe.weight
             bias = 0.4 * bias + 0.8 * (probe.bias - probe.mean @ probe.weight)
         unseen = targets.sum(0) == 0
         return _Scorer(torch.stack([weight.T, plain.T]), bias.masked_fill(unseen, -torch.inf))
 
     def held_out(self) -> _HeldOut:
-        rows, groups = self._examples.rows, self._examples.groups
+        rows = self._examples.rows
+        groups = self._examples.groups
         rounds = held_out_rounds(self.labels, groups)
         scores = torch.full((len(rows), len(self.classes)), -torch.inf)
         for is_test in rounds:
@@ -234,9 +244,11 @@ class _Fitting:
 def _ridge(units: Tensor, targets: Tensor) -> tuple[Tensor, Tensor]:
     """With equal weight on each class."""
     weights = F.normalize(1 / (targets @ targets.sum(0)), p=1, dim=0)
-    mean, base = weights @ units, weights @ targets
+    mean = weights @ units
+    base = weights @ targets
     root = (weights * len(units)).sqrt()[:, None]
-    x, y = root * (units - mean), root * (targets - base)
+    x = root * (units - mean)
+    y = root * (targets - base)
     if len(x) < x.shape[1]:
         weight = x.T @ torch.linalg.solve(linear(x, x) + RIDGE * torch.eye(len(x)), y)
     else:

@@ -12,7 +12,9 @@ from torch import Tensor
 from homelearn.tasks.index import nearest
 from homelearn.tasks.unit_rows import UnitRows, principal_axes, sample_of
 
-COMPONENTS, MOST_FITTED, MOST_JUDGED = 64, 20_000, 3000
+COMPONENTS = 64
+MOST_FITTED = 20_000
+MOST_JUDGED = 3000
 COUNTS = (*range(2, 13), 14, 16, 20, 25, 32, 40, 50, 64, 80, 100)
 # The silhouette alone goes on rising as classes fall into poses. More clusters must earn more.
 PARSIMONY = 1 / 3
@@ -60,7 +62,8 @@ def _fitting_count(rows: Tensor) -> int:
     def merit(count: int) -> float:
         clusters = k_means(rows, count, 3 if count <= 16 else 1)[1][:, None]
         members = F.one_hot(clusters[:, 0], count).float()
-        sums, sizes = distances @ members, members.sum(0)
+        sums = distances @ members
+        sizes = members.sum(0)
         own = sums.gather(1, clusters)[:, 0] / (sizes[clusters[:, 0]] - 1)
         other = (sums / sizes).nan_to_num(9).scatter(1, clusters, 9).amin(1)
         return float(((other - own) / other.maximum(own)).nan_to_num(0).mean() / count**PARSIMONY)

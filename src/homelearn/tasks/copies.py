@@ -18,17 +18,24 @@ from homelearn.tasks import alignment
 from homelearn.tasks.index import nearest_others, neighbour_graph
 from homelearn.tasks.unit_rows import Features, Indices, UnitRows, sample_of
 
-CANDIDATES, REVERSE_CANDIDATES, REFINED = 8, 12, 3
+CANDIDATES = 8
+REVERSE_CANDIDATES = 12
+REFINED = 3
 # The last few of this many neighbours stand for the images that are alike, and no copies.
-RIVAL_RANK, RIVALS = 24, 4
+RIVAL_RANK = 24
+RIVALS = 4
 LEAST_ROUGH_CORRELATION = 0.72
 # Differences in detail count under the first figure, or under the second times the square of the
 # rival's. So the bar is high where images of a class share even their detail, as radar frames do.
-SURE_DETAIL, DETAIL_FACTOR = 0.02, 0.33
+SURE_DETAIL = 0.02
+DETAIL_FACTOR = 0.33
 # Smooth images have no detail. Their plain difference must be under a share of the rival's.
-SURE_PLAIN, MOST_PLAIN, PLAIN_SHARE = 0.0005, 0.004, 0.04
+SURE_PLAIN = 0.0005
+MOST_PLAIN = 0.004
+PLAIN_SHARE = 0.04
 # Without pixels: a share of the distance to the rival, or of the usual such distance.
-OWN_SHARE, USUAL_SHARE = 0.2, 0.02
+OWN_SHARE = 0.2
+USUAL_SHARE = 0.02
 _IMAGES_AT_ONCE = 256
 
 
@@ -38,7 +45,8 @@ def find_copies(features: Features | None, fingerprints: NDArray[np.void] | None
     assert given is not None
     keys = _row_keys(UnitRows(given)) if fingerprints is None else fingerprints["digest"]  # type: ignore[arg-type]
     _, firsts, alike = np.unique(keys, return_index=True, return_inverse=True)
-    edges, distinct = [np.stack([np.arange(len(keys)), firsts[alike]])], np.sort(firsts)
+    edges = [np.stack([np.arange(len(keys)), firsts[alike]])]
+    distinct = np.sort(firsts)
     if len(distinct) > 1:
         rows = None if features is None else UnitRows(features).subset(distinct)
         if fingerprints is not None:
@@ -99,14 +107,16 @@ def _by_pixels(rows: UnitRows | None, thumbnails: NDArray[np.uint8]) -> Indices:
     candidates = torch.cat([forward, _reversed(graphs[-1])], 1).sort(1).values
     rivals = torch.cat([graph[:, -min(RIVALS, 1 + rank // 6) :] for graph in graphs], 1)
 
-    edges, chunks = [], torch.arange(len(pictures)).split(_IMAGES_AT_ONCE)
+    edges = []
+    chunks = torch.arange(len(pictures)).split(_IMAGES_AT_ONCE)
     for chunk in track(chunks, "Comparing pixels", len(chunks)):
         own = candidates[chunk]
         rough, maps = alignment.rough_alignments(_grey(pictures[chunk]), _grey(pictures[own]))
         is_idle = (own == chunk[:, None]) | (own.diff(dim=1, prepend=own[:, :1] - 1) == 0)
         rough, best = rough.masked_fill(is_idle, -1).topk(min(REFINED, own.shape[1]))
         row, order = (rough > LEAST_ROUGH_CORRELATION).nonzero().T
-        first, second = chunk[row], own[row, best[row, order]]
+        first = chunk[row]
+        second = own[row, best[row, order]]
         differences = _differences(pictures[first], pictures[second], maps[row, best[row, order]])
 
         detail, plain = differences.T

@@ -11,12 +11,18 @@ from homelearn.tasks.index import nearest
 from homelearn.tasks.propagation import Pool
 from homelearn.tasks.unit_rows import sample_of
 
-MOST_EXAMPLES, COMPANIONS = 4096, 128
+MOST_EXAMPLES = 4096
+COMPANIONS = 128
 # The shares of the classes' own images that are marked for their direction, by each limit.
 MARKED_SHARES = (0.025, 0.01)
-_EBB, _FEWEST_FOR_COMPANIONS, _NO_LIMIT = 0.3, 64, 2.0
-_LABELS_A_RANK, _MOST_RANK = 50, 10
-_DEVIATIONS, _LEAST_MARGIN, _CLASS_MARGIN = 3.2, 0.015, 0.1
+_EBB = 0.3
+_FEWEST_FOR_COMPANIONS = 64
+_NO_LIMIT = 2.0
+_LABELS_A_RANK = 50
+_MOST_RANK = 10
+_DEVIATIONS = 3.2
+_LEAST_MARGIN = 0.015
+_CLASS_MARGIN = 0.1
 
 
 class Familiarity(nn.Module):
@@ -37,7 +43,8 @@ class Familiarity(nn.Module):
 
     def forward(self, rows: Tensor, guesses: Tensor) -> Tensor:
         """1 or more for a familiar row, and less the stranger it is."""
-        length, (least, greatest) = _log_lengths(rows), self.log_lengths[guesses].unbind(1)
+        length = _log_lengths(rows)
+        least, greatest = self.log_lengths[guesses].unbind(1)
         labelled, other = (linear(rows, own).amax(1) for own in (self.examples, self.companions))
         closest = torch.stack([labelled, labelled.maximum(other)], 1) / length.exp()[:, None]
         excess = torch.maximum(least - length, length - greatest)
@@ -49,7 +56,8 @@ def fit_familiarity(
     rows: Tensor, labels: Tensor, groups: Tensor, pool: Pool, nodes: Tensor
 ) -> Familiarity:
     """`nodes` are the places in the pool that are nearest to the labelled rows."""
-    kept, classes = sample_of(len(rows), MOST_EXAMPLES), int(labels.max()) + 1
+    kept = sample_of(len(rows), MOST_EXAMPLES)
+    classes = int(labels.max()) + 1
     fitted = Familiarity(len(kept), rows.shape[1], classes)
     fitted.examples = F.normalize(rows[kept])
     around = F.normalize(pool.rows[_reached(pool.neighbours, nodes)])

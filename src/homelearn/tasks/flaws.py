@@ -10,7 +10,8 @@ from homelearn.tasks.unit_rows import UnitRows
 
 NEIGHBOURS = 10
 FEWEST_A_CLASS = 3
-RIDGE, RIDGE_A_ROW = 1.0, 1e-4
+RIDGE = 1.0
+RIDGE_A_ROW = 1e-4
 # The neighbours' votes weigh this much beside the regression.
 VOTE_WEIGHT = 0.7
 
@@ -30,7 +31,8 @@ def label_doubts(rows: UnitRows, labels: Tensor, votes: Tensor) -> tuple[Tensor,
     Each row is judged without its own label: by ridge regression, which leaves one out in closed
     form, and by `votes`, the (rows, neighbours) labels of its neighbours, with −1 for none.
     """
-    sizes, width = labels.bincount(), len(rows.centre) + 1
+    sizes = labels.bincount()
+    width = len(rows.centre) + 1
     weights = (sizes[sizes > 0].median() / sizes[labels]).sqrt().clamp(max=10)
 
     def inputs(block: slice) -> Tensor:
@@ -46,7 +48,8 @@ def label_doubts(rows: UnitRows, labels: Tensor, votes: Tensor) -> tuple[Tensor,
     coefficients = sums @ inverse
 
     def judged(block: slice) -> tuple[Tensor, Tensor]:
-        x, own = inputs(block), labels[block, None]
+        x = inputs(block)
+        own = labels[block, None]
         leverage = weights[block, None] * (linear(x, inverse) * x).sum(1, keepdim=True)
         scores = linear(x, coefficients).scatter_add_(1, own, -leverage) / (1 - leverage)
         cast = (votes[block] >= 0) / torch.arange(2, votes.shape[1] + 2).sqrt()

@@ -15,7 +15,8 @@ ENOUGH_SCORED = 1000
 
 def held_out_rounds(labels: Tensor, groups: NDArray[np.int64]) -> list[Tensor]:
     """The rows of each fold in turn, until enough are scored. None if there is only one group."""
-    folds, rounds = torch.from_numpy(assign_folds(labels.numpy(), groups)), list[Tensor]()
+    folds = torch.from_numpy(assign_folds(labels.numpy(), groups))
+    rounds = list[Tensor]()
     for fold in folds.unique() if len(folds.unique()) > 1 else ():
         if sum(int(each.sum()) for each in rounds) < ENOUGH_SCORED:
             rounds.append(folds == fold)

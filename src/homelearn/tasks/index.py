@@ -18,7 +18,8 @@ MOST_EXACT_MULTIPLICATIONS = 1e12
 _SIMILARITIES_AT_ONCE = 2**24
 _ROWS_A_LIST_TO_TRAIN = 40
 _MOST_CODES = 256
-_GRAPH_PROBES, _GRAPH_SURPLUS = 4, 2
+_GRAPH_PROBES = 4
+_GRAPH_SURPLUS = 2
 
 Nearest = tuple[Tensor, Tensor]
 """Similarities and places, each (queries, count), the nearest first."""
@@ -40,7 +41,8 @@ def neighbour_graph(rows: UnitRows, count: int) -> Nearest:
     """`nearest_others` for any number of rows."""
     if len(rows) ** 2 * len(rows.centre) <= MOST_EXACT_MULTIPLICATIONS:
         return nearest_others(rows[:], count)
-    index, blocks = Index.build(rows), list(rows.blocks())
+    index = Index.build(rows)
+    blocks = list(rows.blocks())
     similarities, places = rows.joined(
         _without_own(index.search(rows[b], count + 1, _GRAPH_PROBES, _GRAPH_SURPLUS), b.start)
         for b in track(blocks, "Finding neighbours", len(blocks))
@@ -59,7 +61,8 @@ class Index:
     def build(cls, rows: UnitRows) -> Self:
         import faiss
 
-        width, count = _padded(rows[:1]).shape[1], max(1, int(len(rows) ** 0.5))
+        width = _padded(rows[:1]).shape[1]
+        count = max(1, int(len(rows) ** 0.5))
         codes = width // max(2, -(-len(rows.centre) // _MOST_CODES))
         lists = faiss.index_factory(width, f"IVF{count},PQ{codes}x4fs")
         lists.train(_padded(rows[sample_of(len(rows), _ROWS_A_LIST_TO_TRAIN * count)]))

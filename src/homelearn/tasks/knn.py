@@ -19,7 +19,8 @@ def neighbour_count(labels: Tensor) -> int:
 
 def knn_votes(bank: Tensor, labels: Tensor, queries: Tensor, classes: int) -> Tensor:
     """(queries, classes) log-votes. A class without a vote has −inf."""
-    neighbours, votes = neighbour_count(labels), []
+    neighbours = neighbour_count(labels)
+    votes = []
     with torch.autocast(bank.device.type, enabled=False):
         bank = F.normalize(bank.float())
         for some in queries.split(max(1, _SIMILARITIES_AT_ONCE // len(bank))):

@@ -33,7 +33,8 @@ class ProbeFitter:
 
     def __init__(self, features: Tensor) -> None:
         features = features.float()
-        self._mean, spread = features.mean(0), features.std(0, correction=0)
+        self._mean = features.mean(0)
+        spread = features.std(0, correction=0)
         # A nearly dead feature must not be blown up to the scale of the others.
         self._scale = 1 / (spread + 0.1 * spread.mean() + 1e-12)
 
@@ -41,11 +42,13 @@ class ProbeFitter:
         x = (features.float() - self._mean).mul_(self._scale)
         count, width = x.shape
         basis = _preconditioner(x, penalty := PRIOR * width / count)
-        x, stiffness = linear(x, basis.T), basis.square().sum(0)[:, None]
+        x = linear(x, basis.T)
+        stiffness = basis.square().sum(0)[:, None]
         columns = x.T.contiguous()
         targets = F.one_hot(labels, classes).float()
         solution = torch.zeros(basis.shape[1] + 1, classes)
-        weight, bias = solution[:-1], solution[-1]
+        weight = solution[:-1]
+        bias = solution[-1]
 
         def loss_and_gradient() -> Tensor:
             log_odds = linear(x, weight.T, bias).log_softmax(1)

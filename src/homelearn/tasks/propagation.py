@@ -10,7 +10,9 @@ from homelearn.core.linear import linear
 from homelearn.tasks.index import nearest, nearest_others
 
 MOST_NODES = 4096
-NEIGHBOURS, SPREAD, STEPS = 10, 0.8, 15
+NEIGHBOURS = 10
+SPREAD = 0.8
+STEPS = 15
 RIDGE = 3e-4
 
 
@@ -19,7 +21,8 @@ class Pool:
 
     def __init__(self, rows: Tensor, units: Tensor) -> None:
         """The same images as the encoder gives them, and as `UnitRows` does."""
-        self.rows, self.units = rows, units
+        self.rows = rows
+        self.units = units
         self._similarities, self.neighbours = nearest_others(units, NEIGHBOURS)
         covariance = linear(units.T, units.T) / len(units) + RIDGE * torch.eye(units.shape[1])
         self._inverse = torch.linalg.inv(covariance) / len(units)

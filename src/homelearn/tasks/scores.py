@@ -18,7 +18,8 @@ from homelearn.tasks.unit_rows import Features, Indices
 
 SHOTS = (1, 5, 20)
 # Each class is a draw of its own, so very many classes need fewer draws.
-DRAWS, CLASSES_DRAWN = 10, 1000
+DRAWS = 10
+CLASSES_DRAWN = 1000
 
 _TITLES = {
     "knn_top1": "kNN",
@@ -97,14 +98,18 @@ def hold_out(
     features: Features, labels: Tensor, rounds: Sequence[Tensor], shots: Sequence[int] = SHOTS
 ) -> Outcomes:
     """In each round, its rows are classified from the labels of the other rows."""
-    features, classes = torch.as_tensor(features), int(labels.max()) + 1
+    features = torch.as_tensor(features)
+    classes = int(labels.max()) + 1
     sizes = labels[~rounds[0]].bincount()
     shots = [count for count in shots if count <= np.median(sizes[sizes > 0])]
     draws = max(1, min(DRAWS, CLASSES_DRAWN // classes) // len(rounds))
     found: dict[str, list[Tensor]] = defaultdict(list)
     for is_test in rounds:
-        known, known_labels = features[~is_test], labels[~is_test]
-        unknown, truth, fitter = features[is_test], labels[is_test], ProbeFitter(known)
+        known = features[~is_test]
+        known_labels = labels[~is_test]
+        unknown = features[is_test]
+        truth = labels[is_test]
+        fitter = ProbeFitter(known)
         probe = fitter.fit(known, known_labels, classes)(unknown)
         found["places"].append(is_test.nonzero()[:, 0])
         found["truth"].append(truth)

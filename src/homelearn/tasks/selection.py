@@ -13,7 +13,8 @@ from homelearn.tasks.clusters import k_means
 from homelearn.tasks.index import nearest
 from homelearn.tasks.unit_rows import Indices, UnitRows, directions, principal_axes, sample_of
 
-COMPONENTS, MOST_CONSIDERED = 256, 16_000
+COMPONENTS = 256
+MOST_CONSIDERED = 16_000
 # Regions are this many times as many as the new labels, at most, however many labels there are.
 MOST_REGIONS_A_LABEL = 6
 _TRIES = 6
@@ -62,7 +63,8 @@ def choose(
             # Typical images keep being copies, so they are of one large group.
             queue = generator(0, "selection").permutation(queue)
         more = (count - len(chosen)) * 4**attempt
-        chosen, queue = are_new(np.concatenate([chosen, queue[:more]]))[:count], queue[more:]
+        chosen = are_new(np.concatenate([chosen, queue[:more]]))[:count]
+        queue = queue[more:]
         if len(chosen) == count or not len(queue):
             break
     return chosen

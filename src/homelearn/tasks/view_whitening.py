@@ -14,7 +14,8 @@ def fit_whitening(views: Tensor, components: int, ridge: float) -> tuple[Tensor,
     of the covariance of views about their image's mean, with `ridge` times its mean variance added.
     """
     views = _sample(views)
-    centre, rows = views[0].mean(0), views.flatten(0, 1)
+    centre = views[0].mean(0)
+    rows = views.flatten(0, 1)
     spread = _spread(rows)
     rows.sub_(rows.mean(0)).div_(spread)
     count = max(1, min(components, rows.shape[1], len(rows) // 2))

@@ -73,7 +73,8 @@ def audit_sample(sample: Sample, seed: int = 0, most_features: int = MOST_FEATUR
     live = (~is_dead).nonzero()[:, 0]
     z = _standardised(values[:, live])
     drawn = np.sort(rng.permutation(len(live))[:most_features])
-    tested, tested_names = z[:, drawn], [names[i] for i in live[drawn].tolist()]
+    tested = z[:, drawn]
+    tested_names = [names[i] for i in live[drawn].tolist()]
     # Shuffles cost rows² × features each, and there are hundreds.
     shuffled = _standardised(tested[: 2000 if len(drawn) <= 128 else 1000].double())
     whitened = whitenable(shuffled)
