@@ -58,7 +58,7 @@ def test_a_run_remembers_its_tiles_and_no_split_parts_a_file(tmp_path):
 
 
 def test_a_slide_is_read_again_only_when_it_has_changed(tmp_path, monkeypatch):
-    monkeypatch.setattr("homelearn.core.files._SETTLED_SECONDS", -1)
+    monkeypatch.setattr("homelearn.core.stamps._SETTLED_SECONDS", -1)
     tifffile.imwrite(slide := tmp_path / "slide.tif", SCENE, **WRITERS["tiled"])
     run = homelearn.train(slide, tmp_path / "run", tile=25, **QUICK)
     first = homelearn.embed(run, slide)

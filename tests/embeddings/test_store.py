@@ -97,7 +97,7 @@ def test_a_read_only_run_and_a_full_disk_cost_only_time(pragma, own, caplog, mon
 
 
 def test_a_settled_file_is_not_read_again_until_it_changes(own, tmp_path, monkeypatch):
-    monkeypatch.setattr("homelearn.core.files._SETTLED_SECONDS", -1)
+    monkeypatch.setattr("homelearn.core.stamps._SETTLED_SECONDS", -1)
     root, read = write_classes(tmp_path / "data", 4), []
     first = homelearn.embed(own, root).embeddings
     key = computing.content_key

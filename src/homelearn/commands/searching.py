@@ -24,6 +24,7 @@ from homelearn.commands.outputs import check_output
 from homelearn.core.files import PathLike, write_whole
 from homelearn.core.messages import log
 from homelearn.core.results import Blocks, Result
+from homelearn.core.stamps import file_stamp
 from homelearn.data.images.raster import UnreadableImage
 from homelearn.data.sources.table_join import Finder
 from homelearn.embeddings.index_file import stored_index
@@ -81,9 +82,7 @@ def open_search(
 ) -> "Searcher":
     """`search` for one collection, which stays open for many queries."""
     if data is None and not isinstance(run, Embeddings) and os.path.isfile(run):
-        stat = os.stat(run)
-        stamp = f"{stat.st_ino} {stat.st_size} {stat.st_mtime_ns} {stat.st_ctime_ns}"
-        return _of_file(Path(run).absolute(), stamp)
+        return _of_file(Path(run).absolute(), file_stamp(os.stat(run)))
     return Searcher.of(open_collection(run, data, device, network))
 
 

@@ -1,14 +1,13 @@
 """What every kind of DATA becomes: named images, with labels, splits and groups where known."""
 
 import hashlib
-import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Literal, Self
 
-from homelearn.core.files import file_stamp
 from homelearn.core.seeds import generator
+from homelearn.core.stamps import listing_stamp, settled_stamp
 from homelearn.errors import HomelearnError
 
 Split = Literal["train", "val", "test", "other"]
@@ -80,7 +79,7 @@ class Source:
         """Each changes when its image does, so that this need not be read. "" if there is none."""
         if self.tile:
             return (self.tile_stamps[index] for index in indices)
-        return map(file_stamp, self.fetch(indices)) if self.root else [""] * len(indices)
+        return map(settled_stamp, self.fetch(indices)) if self.root else [""] * len(indices)
 
     def fingerprint(self) -> str:
         """Changes when any file, label, split or group does."""
@@ -91,16 +90,7 @@ class Source:
         """Changes when any file does. None where that cannot be told without reading."""
         if self.files is None:
             return None
-        digest = hashlib.sha256(f"tiles of {self.tile}".encode() * bool(self.tile))
-        for file in self.files():
-            try:
-                stat = os.stat(file)
-                # The change time also moves when a tool restores the modification time.
-                facts = (str(file), stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns)
-                digest.update(ascii(facts).encode())
-            except OSError:
-                digest.update(ascii(str(file)).encode())
-        return digest.hexdigest()
+        return listing_stamp(self.files(), f"tiles of {self.tile}" if self.tile else "")
 
 
 def trainable(splits: Sequence[Split]) -> Sequence[Split]:

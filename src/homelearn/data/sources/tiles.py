@@ -10,8 +10,8 @@ from itertools import compress, groupby, product
 import numpy as np
 import tifffile
 
-from homelearn.core.files import file_stamp
 from homelearn.core.messages import log, track
+from homelearn.core.stamps import settled_stamp
 from homelearn.data.images.decode import Member, as_unreadable, decode, format_of, is_file, opened
 from homelearn.data.images.raster import NoData, PastLimit, Pixels, Raster, UnreadableImage, tidy
 from homelearn.data.images.tiff import TiffImage
@@ -88,7 +88,7 @@ def tiled(source: Source, size: int, axes: Axes, memory: Memory | None = None) -
     stamps = list[str]()
     items = track(source.fetch(range(len(source))), "Finding tiles", len(source))
     for index, item in enumerate(items):
-        stamp = (own := file_stamp(item)) and f"{own} {size} {axes}"
+        stamp = (own := settled_stamp(item)) and f"{own} {size} {axes}"
         find = partial(_find_tiles, item, size, axes)
         try:
             found = json.loads(memory(stamp, find) if memory and stamp else find())
