@@ -10,8 +10,8 @@ from torch import nn
 
 from homelearn.commands.collection import Collection, Given, open_collection
 from homelearn.commands.sheets import sheet
+from homelearn.core.file_sets import check_replaceable, saving_set
 from homelearn.core.files import PathLike
-from homelearn.core.ledger import check_own, own_files
 from homelearn.core.messages import log
 from homelearn.core.results import Blocks, Result
 from homelearn.data.csv_files import path_cell, text_cell, write_csv
@@ -76,7 +76,7 @@ def check(
     """It changes none of the images. `out` is a folder for tables and a page of pictures."""
     collection = open_collection(run, data, device, network)
     if out is not None:
-        check_own(Path(out), FILES)
+        check_replaceable(Path(out), FILES)
     embedded = collection.embedded
     fingerprints = collection.fingerprints()
     copies = find_copies(embedded.embeddings, fingerprints)
@@ -116,7 +116,7 @@ def check(
         compared_pixels=fingerprints is not None,
     )
     if out is not None:
-        with own_files(Path(out)) as folder:
+        with saving_set(Path(out)) as folder:
             _write_tables(folder, collection, groups, leaks, result)
             (folder / FILES[-1]).write_bytes(_page(collection, groups, leaks, odd, suspects))
         log.info(f"Wrote the tables to {out}. See {Path(out, FILES[-1])}")

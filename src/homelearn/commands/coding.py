@@ -75,7 +75,7 @@ def _stored_coder(run: Run, collection: Collection, bits: int, method: str) -> C
                 f"The coder cannot be stored in {run}, so codes of other data will differ: {error}"
             )
             return coder
-    return read_tensors(file, FORMAT)[0]
+    return read_tensors(file, FORMAT).tensors
 
 
 def _fitted(rows: UnitRows, bits: int, method: str) -> Coder:

@@ -9,8 +9,8 @@ import jinja2
 from torch import nn
 
 from homelearn.commands.loading import load
+from homelearn.core.file_sets import check_replaceable, saving_set
 from homelearn.core.files import PathLike
-from homelearn.core.ledger import check_own, own_files
 from homelearn.core.messages import log
 from homelearn.core.results import Blocks, Result
 from homelearn.data.images.preprocessing import FLAT_IMAGE_VARIANCE, TYPE_RANGES
@@ -64,7 +64,7 @@ def export(
     }
     _check_folder(out, str(facts["source"]))
     card = {"how": facts, "timm": format == "safetensors", "features": encoder.spec.width}
-    with own_files(out) as folder:
+    with saving_set(out) as folder:
         (folder / _FACTS).write_text(json.dumps(facts, indent=1))
         (folder / "README.md").write_bytes(_card(None if classes else Run(run), card).encode())
         if format == "onnx":
@@ -88,7 +88,7 @@ def _check_folder(out: Path, source: str) -> None:
             f"{out} holds the export of another encoder or release, which would be lost. "
             "Choose another --out."
         )
-    check_own(out, ["README.md"])
+    check_replaceable(out, ["README.md"])
 
 
 def _card(run: Run | None, facts: dict[str, Any]) -> str:

@@ -14,7 +14,7 @@ from homelearn.commands.labels import Labels
 from homelearn.commands.predicting import classify_places, predictions, write_predictions
 from homelearn.commands.searching import Searcher
 from homelearn.commands.selecting import worth_labelling
-from homelearn.core.ledger import own_files
+from homelearn.core.file_sets import saving_set
 from homelearn.embeddings.classifying import Guesses
 from homelearn.errors import HomelearnError
 from homelearn.labelling.table import LabelTable
@@ -190,7 +190,7 @@ class Session:
             raise HomelearnError("Label some images first.")
         table = Path(f"{stem}-predictions.csv")
         folder = Path(f"{stem}-classifier")
-        with own_files(table.parent) as staging:
+        with saving_set(table.parent) as staging:
             found = predictions(fit.classifier, fit.guesses, self._paths, fit.estimate)
             write_predictions(staging / table.name, found)
         save_model(folder, self._collection.with_encoder(fit.classifier))

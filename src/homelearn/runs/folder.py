@@ -124,7 +124,7 @@ class Run(Shown):
         """The digests of the images that it, and any run that it started from, trained on."""
         if not self.seen_file.exists():
             return None
-        return read_tensors(self.seen_file, SEEN_FORMAT)[0]["digests"].numpy()
+        return read_tensors(self.seen_file, SEEN_FORMAT).tensors["digests"].numpy()
 
     def write_seen(self, digests: NDArray[np.int64]) -> None:
         write_whole(

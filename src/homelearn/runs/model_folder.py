@@ -1,59 +1,83 @@
 """A saved classifier: one folder of JSON and safetensors. docs/classifying.md describes it."""
 
+import hashlib
 import json
 from pathlib import Path
+from typing import Any
 
 import msgspec
-import safetensors.torch
 from torch import nn
 
 from homelearn.core.devices import choose_device
-from homelearn.core.ledger import check_own, own_files
+from homelearn.core.file_sets import check_replaceable, newest, read_set, saving_set
+from homelearn.core.ledger import Ledger
+from homelearn.core.messages import log
 from homelearn.core.seeds import seeded_torch
 from homelearn.embeddings.classifying import ImageClassifier
 from homelearn.errors import HomelearnError
 from homelearn.models.encoder import Encoder, EncoderSpec
-from homelearn.runs.stored import check_format, damage_named, tensor_bytes
+from homelearn.runs.stored import check_format, damage_named, read_tensors, tensor_bytes
 from homelearn.tasks.classifier import Classifier
 from homelearn.tasks.familiarity import Familiarity
 
 FORMAT = 1
 _DESCRIPTION = "classifier.json"
 _WEIGHTS = "classifier.safetensors"
+_FILES = (_DESCRIPTION, _WEIGHTS)
 
 
 def is_model(folder: Path) -> bool:
-    has_file = (folder / _DESCRIPTION).exists() or (folder / _WEIGHTS).exists()
+    has_file = any(newest(folder, name).exists() for name in _FILES)
     return has_file and not (folder / "run.json").exists()
 
 
 def check_model_folder(folder: Path) -> None:
     if folder.is_file() or (folder / "run.json").exists():
         raise HomelearnError(f"--save needs a folder of its own, and {folder} is a file or a run.")
-    check_own(folder, [_DESCRIPTION, _WEIGHTS])
+    check_replaceable(folder, _FILES)
 
 
 def save_model(folder: Path, model: ImageClassifier) -> None:
     check_model_folder(folder)
-    spec = model.encoder and msgspec.to_builtins(model.encoder.spec)
+    spec = msgspec.to_builtins(model.encoder.spec) if model.encoder else None
     description = {"format": FORMAT, "classes": model.classes, "encoder": spec}
-    with own_files(folder) as staging:
+    weights = tensor_bytes(model.state_dict(), FORMAT, description=_digest(description))
+    with saving_set(folder) as staging:
         (staging / _DESCRIPTION).write_text(json.dumps(description, indent=1))
-        (staging / _WEIGHTS).write_bytes(tensor_bytes(model.state_dict(), FORMAT))
+        (staging / _WEIGHTS).write_bytes(weights)
 
 
 def load_model(folder: Path, device: str, network: nn.Module | None) -> ImageClassifier:
+    contents = read_set(folder, _FILES)
     with damage_named(folder / _DESCRIPTION):
-        description = json.loads((folder / _DESCRIPTION).read_bytes())
+        description = json.loads(contents[_DESCRIPTION])
         check_format(folder, description["format"], FORMAT)
         spec = msgspec.convert(description["encoder"], EncoderSpec | None)
         classes = msgspec.convert(description["classes"], list[str])
+    stored = read_tensors(folder / _WEIGHTS, FORMAT, contents[_WEIGHTS])
+    if "description" not in stored.facts:
+        _check_by_ledger(folder)
+    elif stored.facts["description"] != _digest(description):
+        raise HomelearnError(
+            f"{folder / _DESCRIPTION} is damaged, edited, or of another classifier than {_WEIGHTS}."
+        )
     with damage_named(folder / _WEIGHTS), seeded_torch(0, "unused weights"):
-        weights = safetensors.torch.load((folder / _WEIGHTS).read_bytes())
-        examples, width = weights["classifier.familiarity.examples"].shape
+        examples, width = stored.tensors["classifier.familiarity.examples"].shape
         classifier = Classifier(classes, width, Familiarity(examples, width, len(classes)))
         model = ImageClassifier(Encoder(spec, network) if spec else None, classifier)
-        model.load_state_dict(weights)
+        model.load_state_dict(stored.tensors)
     if model.encoder:
         model.encoder.to(choose_device(device))
     return model.eval()
+
+
+def _digest(description: dict[str, Any]) -> str:
+    """Of its meaning, so that a tool which changes line endings does no harm."""
+    return hashlib.sha256(json.dumps(description, sort_keys=True).encode()).hexdigest()
+
+
+def _check_by_ledger(folder: Path) -> None:
+    """For weights without a digest. Someone may have copied sound ones over them, so they open."""
+    ledger = Ledger(folder)
+    if ledger.lists(_WEIGHTS) and not ledger.vouches_for(_WEIGHTS):
+        log.warning(f"{folder / _WEIGHTS} is not as it was saved here. It may be damaged.")

@@ -1,8 +1,11 @@
-"""What all stored files share: a format's number, and a message that names a damaged one."""
+"""What all stored files share: a format's number, a digest, and a message that names damage."""
 
+import hashlib
+import json
 import pickle
 from collections.abc import Mapping
 from contextlib import AbstractContextManager
+from dataclasses import dataclass
 from pathlib import Path
 
 import msgspec
@@ -12,6 +15,18 @@ import torch
 from torch import Tensor
 
 from homelearn.errors import HomelearnError, explained
+
+_DIGEST = "sha256"
+# A safetensors file begins with the length of its JSON header, in this many bytes.
+_LENGTH_BYTES = 8
+
+
+@dataclass(frozen=True)
+class StoredTensors:
+    tensors: dict[str, Tensor]
+    facts: dict[str, str]
+    digest: str
+    """Of the tensors and the facts."""
 
 
 def check_format(path: Path, stored: int, newest: int) -> None:
@@ -23,18 +38,41 @@ def check_format(path: Path, stored: int, newest: int) -> None:
 
 
 def tensor_bytes(tensors: Mapping[str, Tensor], format: int, **facts: str) -> bytes:
-    plain = {k: v.cpu().clone(memory_format=torch.contiguous_format) for k, v in tensors.items()}
-    return safetensors.torch.save(plain, {"format": str(format), **facts})
+    """A safetensors file that holds its own digest."""
+    plain = {
+        name: tensor.cpu().clone(memory_format=torch.contiguous_format)
+        for name, tensor in tensors.items()
+    }
+    facts["format"] = str(format)
+    return safetensors.torch.save(plain, facts | {_DIGEST: _digest(plain, facts)})
 
 
-def read_tensors(file: Path, newest: int) -> tuple[dict[str, Tensor], dict[str, str]]:
-    """And the facts that were stored with them."""
-    with damage_named(file), safetensors.safe_open(file, "pt") as stored:
-        check_format(file, int(stored.metadata()["format"]), newest)
-        return {name: stored.get_tensor(name) for name in stored.keys()}, stored.metadata()  # noqa: SIM118
+def read_tensors(file: Path, newest: int, content: bytes | None = None) -> StoredTensors:
+    """`content` is the file's, if it was read already. Files of release 0.2.0 have no digest."""
+    content = file.read_bytes() if content is None else content
+    with damage_named(file):
+        tensors = safetensors.torch.load(content)
+        header_end = _LENGTH_BYTES + int.from_bytes(content[:_LENGTH_BYTES], "little")
+        facts = json.loads(content[_LENGTH_BYTES:header_end]).get("__metadata__") or {}
+        expected = facts.pop(_DIGEST, None)
+        # Weights that another program saved say "pt" here.
+        if facts.get("format", "").isdecimal():
+            check_format(file, int(facts["format"]), newest)
+        digest = _digest(tensors, facts)
+        if expected not in (None, digest):
+            raise ValueError("its content does not match its digest")
+    return StoredTensors(tensors, facts, digest)
 
 
 def damage_named(file: Path) -> AbstractContextManager[None]:
     plain = (ValueError, KeyError, TypeError, RuntimeError, EOFError, pickle.UnpicklingError)
     problem = f"{file} is damaged, or was not written by homelearn"
     return explained(problem, *plain, msgspec.ValidationError, safetensors.SafetensorError)
+
+
+def _digest(tensors: Mapping[str, Tensor], facts: Mapping[str, str]) -> str:
+    digest = hashlib.sha256(json.dumps(facts, sort_keys=True).encode())
+    for name, tensor in sorted(tensors.items()):
+        digest.update(f"{name} {tensor.dtype} {list(tensor.shape)}".encode())
+        digest.update(tensor.reshape(-1).view(torch.uint8).numpy().data)
+    return digest.hexdigest()
