@@ -10,6 +10,7 @@ from msgspec import Meta
 
 from homelearn.errors import HomelearnError
 
+# As an upper bound, it refuses infinity.
 _FINITE = 1e30
 Share = Annotated[float, Meta(ge=0, le=1)]
 Area = Annotated[float, Meta(gt=0, le=1)]
@@ -54,7 +55,9 @@ class Option:
     @property
     def choices(self) -> tuple[str, ...]:
         inner = self.annotation.__origin__
-        return tuple(filter(None, get_args(inner))) if get_origin(inner) is Literal else ()
+        if get_origin(inner) is not Literal:
+            return ()
+        return tuple(choice for choice in get_args(inner) if choice)
 
     def checked(self, value: Any) -> Any:
         if hasattr(value, "tolist"):
@@ -62,13 +65,19 @@ class Option:
         if isinstance(value, os.PathLike):
             value = os.fspath(value)
         if isinstance(self.default, tuple) and value != "all":
-            value = value.split(",") if isinstance(value, str) else value
-            value = value if isinstance(value, list | tuple) else [value]
+            if isinstance(value, str):
+                value = value.split(",")
+            elif not isinstance(value, list | tuple):
+                value = [value]
         try:
             return msgspec.convert(value, self.annotation, strict=False)
         except msgspec.ValidationError as error:
-            reason = str(error).split(" - at")[0].split(", got")[0].replace("`", "")
-            reason = f"Choose from {', '.join(self.choices)}" if self.choices else reason
+            if self.choices:
+                reason = f"Choose from {', '.join(self.choices)}"
+            else:
+                # msgspec writes "Expected `int`, got `str` - at `$[0]`".
+                expected = str(error).split(" - at")[0].split(", got")[0]
+                reason = expected.replace("`", "")
             raise HomelearnError(f"{self.flag} cannot be {value!r}. {reason}.") from error
 
 
@@ -91,4 +100,5 @@ def seconds(duration: str | float) -> float:
     match = re.fullmatch(rf"(?:{number}h)?(?:{number}m)?(?:{number}s?)?", duration)
     if not match:
         raise HomelearnError(f"{duration!r} is not a duration such as 90s, 10m or 2h.")
-    return sum(float(n or 0) * unit for n, unit in zip(match.groups(), (3600, 60, 1), strict=True))
+    hours, minutes, rest = (float(part or 0) for part in match.groups())
+    return 3600 * hours + 60 * minutes + rest

@@ -17,34 +17,38 @@ def choose_device(name: str = "auto") -> torch.device:
         "mps": int(torch.backends.mps.is_available()),
         "cpu": 1,
     }
-    if name == "auto" and counts["cuda"]:
-        try:
-            return choose_device("cuda")
-        except HomelearnError as error:
-            _warn_once(f"{error} The CPU is used instead.")
     if name == "auto":
+        if counts["cuda"]:
+            try:
+                return choose_device("cuda")
+            except HomelearnError as error:
+                _warn_once(f"{error} The CPU is used instead.")
         name = "mps" if counts["mps"] else "cpu"
+
     kind, _, index = name.partition(":")
-    if kind not in counts or not (index.isdigit() or not index):
+    if kind not in counts or (index and not index.isdigit()):
         raise HomelearnError(
             f"--device cannot be {name!r}. Choose from auto, cpu, cuda, cuda:1, mps."
         )
-    if kind == "cuda":
-        index = index or os.environ.get("LOCAL_RANK", "0")
+    if kind == "cuda" and not index:
+        index = os.environ.get("LOCAL_RANK", "0")
     if int(index or 0) >= counts[kind]:
         raise HomelearnError(
             f"--device {name} is not available: torch finds {counts[kind]} of them."
         )
     if kind != "cuda":
         return torch.device(kind)
+
     # torch counts cards that its build has no kernels for, and those whose driver is too old.
     with explained(f"This torch cannot run on cuda:{index}", RuntimeError, AssertionError):
-        _try_kernel(device := torch.device(kind, int(index)))
+        device = torch.device(kind, int(index))
+        _try_kernel(device)
     return device
 
 
 def _try_kernel(device: torch.device) -> None:
-    (torch.ones(2, 2, device=device) @ torch.ones(2, 2, device=device)).sum().item()
+    ones = torch.ones(2, 2, device=device)
+    (ones @ ones).sum().item()
 
 
 @cache
@@ -54,8 +58,10 @@ def _warn_once(message: str) -> None:
 
 def is_out_of_memory(error: BaseException) -> bool:
     """CUDA has a type for it. MPS and the CPU have only words."""
-    has_words = any(words in str(error) for words in ("out of memory", "allocate memory"))
-    return isinstance(error, MemoryError | torch.OutOfMemoryError) or has_words
+    if isinstance(error, MemoryError | torch.OutOfMemoryError):
+        return True
+    message = str(error)
+    return "out of memory" in message or "allocate memory" in message
 
 
 def in_parts(work: Callable[[Tensor], Tensor], rows: Tensor, size: int) -> Tensor:

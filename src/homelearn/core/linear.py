@@ -9,7 +9,8 @@ import torch.nn.functional as F
 from torch import Tensor
 
 # Below this many multiplications, preparing the convolution costs more than it saves.
-_WORTHWHILE = 2**25
+_FEWEST_MULTIPLICATIONS = 2**25
+_FEWEST_ROWS = 16
 
 
 def linear(rows: Tensor, others: Tensor, bias: Tensor | None = None) -> Tensor:
@@ -39,5 +40,5 @@ def _goes_to_onednn(rows: Tensor, others: Tensor) -> bool:
     if torch.compiler.is_exporting() or torch.is_autocast_enabled("cpu"):
         return False
     uses_mkl = rows.is_cpu and rows.dtype == torch.float32 and torch.backends.mkl.is_available()
-    is_tall = others.ndim == 2 and rows.numel() >= 16 * rows.shape[-1]
-    return uses_mkl and is_tall and rows.numel() * len(others) >= _WORTHWHILE
+    is_tall = others.ndim == 2 and rows.numel() >= _FEWEST_ROWS * rows.shape[-1]
+    return uses_mkl and is_tall and rows.numel() * len(others) >= _FEWEST_MULTIPLICATIONS

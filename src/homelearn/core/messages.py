@@ -16,7 +16,8 @@ log = logging.getLogger("homelearn")
 
 
 def _as_plain_text(record: logging.LogRecord) -> bool:
-    record.msg = "\n".join(map(printable, record.getMessage().split("\n")))
+    lines = record.getMessage().split("\n")
+    record.msg = "\n".join(printable(line) for line in lines)
     record.args = ()
     return True
 

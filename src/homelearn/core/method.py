@@ -33,9 +33,9 @@ class Step:
         """Random numbers that are the same in every process and after a resume."""
         return generator(self.seed, purpose, self.index, *position)
 
-    def gather(self, own_rows: Sequence[Tensor]) -> list[Tensor]:
+    def gather(self, local_views: Sequence[Tensor]) -> list[Tensor]:
         """Each view's (rows, D) tensor, widened to the global batch."""
-        return [self.ranks.gather(rows, self.batch_size) for rows in own_rows]
+        return [self.ranks.gather(rows, self.batch_size) for rows in local_views]
 
 
 @dataclass(frozen=True)

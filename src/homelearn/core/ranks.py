@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 import torch
 import torch.distributed as dist
@@ -16,7 +16,7 @@ T = TypeVar("T")
 
 @dataclass(frozen=True)
 class Ranks:
-    """This process's place among all. The default is a process on its own."""
+    """This process's rank, and how many there are. The default is a single process."""
 
     rank: int = 0
     count: int = 1
@@ -27,18 +27,21 @@ class Ranks:
 
     def rows(self, batch_size: int, rank: int | None = None) -> slice:
         """A process's rows of the global batch. Shares differ by at most one row."""
-        rank = self.rank if rank is None else rank
-        return slice(batch_size * rank // self.count, batch_size * (rank + 1) // self.count)
+        if rank is None:
+            rank = self.rank
+        start = batch_size * rank // self.count
+        stop = batch_size * (rank + 1) // self.count
+        return slice(start, stop)
 
-    def gather(self, own_rows: Tensor, batch_size: int) -> Tensor:
+    def gather(self, local_rows: Tensor, batch_size: int) -> Tensor:
         """The whole batch from each process's rows.
 
         The backward pass sums over processes. When each then computes the same loss of the whole
         batch, DDP's averaging cancels that sum exactly.
         """
         if self.count == 1:
-            return own_rows
-        whole: Tensor = _Gather.apply(own_rows, self, batch_size)
+            return local_rows
+        whole: Tensor = _Gather.apply(local_rows, self, batch_size)
         return whole
 
     def anyone(self, flags: list[bool], device: torch.device) -> list[bool]:
@@ -67,19 +70,21 @@ class Ranks:
             except (HomelearnError, OSError, RuntimeError, MemoryError) as error:
                 outcome[1] = error
         dist.broadcast_object_list(outcome)
-        if outcome[1] is not None:
-            raise shared(outcome[1])
-        result: T = outcome[0]
-        return result
+        result, failure = outcome
+        if failure is not None:
+            raise shared(failure)
+        return cast(T, result)
 
 
 class _Gather(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, own_rows: Tensor, ranks: Ranks, batch_size: int) -> Tensor:
+    def forward(ctx: Any, local_rows: Tensor, ranks: Ranks, batch_size: int) -> Tensor:
         ctx.rows = ranks.rows(batch_size)
         shares = [ranks.rows(batch_size, rank) for rank in range(ranks.count)]
         sizes = [share.stop - share.start for share in shares]
-        padded = F.pad(own_rows, (0, 0, 0, max(sizes) - len(own_rows))).contiguous()
+        # Shares may differ by a row, and `all_gather` takes tensors of one shape.
+        missing_rows = max(sizes) - len(local_rows)
+        padded = F.pad(local_rows, (0, 0, 0, missing_rows)).contiguous()
         parts = [torch.empty_like(padded) for _ in sizes]
         dist.all_gather(parts, padded)
         return torch.cat([part[:size] for part, size in zip(parts, sizes, strict=True)])

@@ -19,4 +19,6 @@ class Rerouting(TorchFunctionMode):
         args: Sequence[Any] = (),
         kwargs: Mapping[str, Any] | None = None,
     ) -> Any:
-        return (self._replacement if func is self._function else func)(*args, **(kwargs or {}))
+        if func is self._function:
+            func = self._replacement
+        return func(*args, **(kwargs or {}))

@@ -18,10 +18,10 @@ class Shown:
         raise NotImplementedError
 
     def __repr__(self) -> str:
-        return "\n".join(printable(b) if isinstance(b, str) else _text(b) for b in self.blocks())
+        return "\n".join(_as_text(block) for block in self.blocks())
 
     def _repr_html_(self) -> str:
-        return "".join(_tag("p", b) if isinstance(b, str) else _html(b) for b in self.blocks())
+        return "".join(_as_html(block) for block in self.blocks())
 
 
 @dataclass_transform(frozen_default=True, kw_only_default=True, eq_default=False)
@@ -33,25 +33,39 @@ class Result(Shown, dict[str, Any]):
 
     def __post_init__(self: Any) -> None:
         for field in fields(self):
-            if (value := getattr(self, field.name)) is not None or field.default is not None:
+            value = getattr(self, field.name)
+            is_unset = value is None and field.default is None
+            if not is_unset:
                 self[field.name] = value
 
     def to_dict(self) -> dict[str, Any]:
-        return {k: v.to_dict() if isinstance(v, Result) else v for k, v in self.items()}
+        return {
+            key: value.to_dict() if isinstance(value, Result) else value
+            for key, value in self.items()
+        }
 
 
-def _text(table: Table) -> str:
-    rows = [list(map(printable, row)) for row in table]
+def _as_text(block: str | Table) -> str:
+    if isinstance(block, str):
+        return printable(block)
+    rows = [[printable(cell) for cell in row] for row in block]
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    return "\n".join(
-        "   ".join([name.ljust(widths[0]), *map(str.rjust, cells, widths[1:])])
-        for name, *cells in rows
-    )
+    lines = []
+    for name, *cells in rows:
+        aligned = [cell.rjust(width) for cell, width in zip(cells, widths[1:], strict=True)]
+        lines.append("   ".join([name.ljust(widths[0]), *aligned]))
+    return "\n".join(lines)
 
 
-def _html(table: Table) -> str:
-    rows = ("".join(_tag("td" if n else "th", c) for c in row) for n, row in enumerate(table))
-    return "<table>" + "".join(f"<tr>{row}</tr>" for row in rows) + "</table>"
+def _as_html(block: str | Table) -> str:
+    if isinstance(block, str):
+        return _tag("p", block)
+    rows = ""
+    for index, row in enumerate(block):
+        tag = "th" if index == 0 else "td"
+        cells = "".join(_tag(tag, cell) for cell in row)
+        rows += f"<tr>{cells}</tr>"
+    return f"<table>{rows}</table>"
 
 
 def _tag(name: str, text: object) -> str:

@@ -23,11 +23,14 @@ def seeded_torch(
     # Listing images needs no torch, which takes seconds to import.
     import torch
 
-    number = int(generator(seed, purpose, *position).integers(2**63))
-    kind = "cpu" if device is None else device.type
-    devices = [device.index or 0] if device is not None and kind != "cpu" else []
-    with torch.random.fork_rng(devices, device_type=kind):
-        torch.default_generator.manual_seed(number)
-        if devices:
-            getattr(torch, kind).manual_seed(number)
+    torch_seed = int(generator(seed, purpose, *position).integers(2**63))
+    kind = "cpu"
+    accelerators = []
+    if device is not None and device.type != "cpu":
+        kind = device.type
+        accelerators = [device.index or 0]
+    with torch.random.fork_rng(accelerators, device_type=kind):
+        torch.default_generator.manual_seed(torch_seed)
+        if accelerators:
+            getattr(torch, kind).manual_seed(torch_seed)
         yield
