@@ -1,4 +1,4 @@
-"""Users' names as plain text."""
+"""Users' names, and counts, as plain text."""
 
 from collections.abc import Sequence
 
@@ -11,3 +11,8 @@ def printable(text: object) -> str:
 def some_of(names: Sequence[object], most: int = 5) -> str:
     shown = ", ".join(printable(name) for name in names[:most])
     return shown if len(names) <= most else f"{shown} and {len(names) - most} more"
+
+
+def counted(count: int, noun: str) -> str:
+    """As in "1 image" and "1,200 images". The noun's plural must be its singular with an s."""
+    return f"1 {noun}" if count == 1 else f"{count:,} {noun}s"

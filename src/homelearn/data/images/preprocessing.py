@@ -8,6 +8,7 @@ from PIL import Image
 from torch import Tensor
 
 from homelearn.core.devices import send
+from homelearn.core.text import counted
 from homelearn.data.images.decode import decode
 from homelearn.data.images.raster import Pixels, Raster, UnreadableImage, on_white
 from homelearn.data.options import Axes
@@ -113,9 +114,7 @@ def _with_channels(pixels: Pixels, channels: int) -> Pixels:
     if (bands, channels) == (1, 3):
         return pixels.repeat(3, axis=2)
     if (bands, channels) != (3, 1):
-        raise UnreadableImage(
-            f"has {bands} band{'s' * (bands > 1)}, and the encoder takes {channels}"
-        )
+        raise UnreadableImage(f"has {counted(bands, 'band')}, and the encoder takes {channels}")
     if pixels.dtype == np.uint8:
         return np.atleast_3d(np.asarray(Image.fromarray(pixels).convert("L")))
     grey: Pixels = pixels.astype(np.float32) @ _LUMA[:, None]
