@@ -15,9 +15,12 @@ SERIES_TERMS = 6
 LARGEST_TERM = 0.5
 # Bounding features to fewer standard deviations than this would distort ordinary data.
 TIGHTEST_BOUND = 4.0
+# Features within this share of the bound are left exactly as they are.
+UNCHANGED_SHARE = 0.75
 
 
 def all_orders_energy(z: Tensor, gamma: float, unbiased: bool) -> Tensor:
+    """The scalar above, for standardised (N, D) `z`, in O(N²·D)."""
     t = gamma / z.shape[1]
     bound = (LARGEST_TERM / t) ** 0.5
     # Only the mean over all pairs is sure to be positive, whatever the signs of the factors.
@@ -27,15 +30,19 @@ def all_orders_energy(z: Tensor, gamma: float, unbiased: bool) -> Tensor:
 
 
 def _bound_softly(z: Tensor, bound: float) -> Tensor:
-    """The identity up to three quarters of the bound, then a smooth approach to it."""
-    inner = z.clamp(-0.75 * bound, 0.75 * bound)
-    margin = 0.25 * bound
+    """The identity near 0, then a smooth approach to ±bound."""
+    inner = z.clamp(-UNCHANGED_SHARE * bound, UNCHANGED_SHARE * bound)
+    margin = (1 - UNCHANGED_SHARE) * bound
     return inner + margin * torch.tanh((z - inner) / margin)
 
 
 def _by_series(x: Tensor, unbiased: bool) -> Tensor:
+    """By Σ_d log(1 + x_nd·x_md) ≈ Σ_p (−1)^(p−1)/p · G_p, where G_p is the Gram matrix of X^p."""
+
     def log_product(rows: Sequence[Tensor], columns: Sequence[Tensor]) -> Tensor:
-        terms = [gram * ((-1) ** p / (p + 1)) for p, gram in enumerate(grams(rows, columns))]
+        terms = [
+            gram * ((-1) ** (p - 1) / p) for p, gram in enumerate(grams(rows, columns), start=1)
+        ]
         return torch.stack(terms).sum(0)
 
     factors = powers(x, SERIES_TERMS)
@@ -43,17 +50,22 @@ def _by_series(x: Tensor, unbiased: bool) -> Tensor:
 
 
 def _by_products(x: Tensor) -> Tensor:
+    """Exactly, one feature at a time: 1 + x_nd·x_md is the inner product of two vectors (1, x)."""
     # Dividing sample n's factors by sqrt(1 + x_nd²) keeps each within ±1, so nothing overflows.
     shrink = (1 + x.square()).rsqrt()
     log_scale = -shrink.log().sum(1)
     largest = log_scale.max().detach()
 
     def product(rows: Sequence[Tensor], columns: Sequence[Tensor]) -> Tensor:
-        result = rows[0][:, None] * columns[0]
+        row_scales, row_vectors = rows
+        column_scales, column_vectors = columns
+        result = row_scales[:, None] * column_scales
         # `Tensor.prod` would look for zeros on the host in its backward pass.
-        for some, every in zip(rows[1].unbind(1), columns[1].unbind(1), strict=True):
-            result = result * (some @ every.T)
+        for left, right in zip(row_vectors.unbind(1), column_vectors.unbind(1), strict=True):
+            result = result * (left @ right.T)
         return result
 
-    factors = [(log_scale - largest).exp(), torch.stack([shrink, shrink * x], dim=2)]
-    return pair_mean(product, factors, unbiased=False, depth=3 * x.shape[1]).log() + 2 * largest
+    scales = (log_scale - largest).exp()
+    unit_vectors = torch.stack([shrink, shrink * x], dim=2)
+    mean = pair_mean(product, [scales, unit_vectors], unbiased=False, depth=3 * x.shape[1])
+    return mean.log() + 2 * largest

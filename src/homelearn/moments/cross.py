@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from homelearn.moments.pairs import grams, pair_mean
+from homelearn.moments.pairs import grams, pair_count, pair_mean
 
 
 def feature_form_is_cheaper(z: Tensor) -> bool:
@@ -14,7 +14,11 @@ def feature_form_is_cheaper(z: Tensor) -> bool:
 
 
 def cross_energy(views: Sequence[Tensor], unbiased: bool) -> Tensor:
-    """The mean squared moment over ordered tuples of distinct features, one from each view."""
+    """The mean squared moment over ordered tuples of distinct features, one from each view.
+
+    For three (N, D) views that is the mean over distinct i, j, k of (mean_n a_ni·b_nj·c_nk)², and
+    likewise for two. Inclusion and exclusion give it from Gram matrices, in O(N²·D).
+    """
     features = views[0].shape[1]
     if len(views) == 2:
         a, b = views
@@ -29,14 +33,14 @@ def cross_energy(views: Sequence[Tensor], unbiased: bool) -> Tensor:
 
 
 def correlation_energy(a: Tensor, b: Tensor, unbiased: bool) -> Tensor:
-    """Order 2 from the D×D correlations, in O(N·D²). With b = a it is the self energy."""
+    """mean_{i≠j} (AᵀB/N)_ij² of (N, D) views, in O(N·D²). With b = a it is the self energy."""
     count, features = a.shape
     squares = (a.T @ b).square()
     if unbiased:
         squares = squares - a.square().T @ b.square()
     diagonal = torch.eye(features, dtype=torch.bool, device=a.device)
-    pairs = count * (count - 1 if unbiased else count)
-    return squares.masked_fill(diagonal, 0).sum() / float(pairs * features * (features - 1))
+    terms = pair_count(count, unbiased) * features * (features - 1)
+    return squares.masked_fill(diagonal, 0).sum() / float(terms)
 
 
 def _distinct_pairs(rows: Sequence[Tensor], columns: Sequence[Tensor]) -> Tensor:

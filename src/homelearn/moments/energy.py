@@ -27,7 +27,8 @@ def moment_energy(z: Tensor, order: int, unbiased: bool = False) -> Tensor:
     check_views([z])
     order = check_order(order, z.shape[1])
     with full_precision(z):
-        return weighted_energy(standardise(z), {order: 1.0}, unbiased)[0]
+        energy, _ = weighted_energy(standardise(z), {order: 1.0}, unbiased)
+    return energy
 
 
 def cross_moment_energy(
@@ -52,8 +53,8 @@ def weighted_energy(
     if orders == [2] and feature_form_is_cheaper(z):
         energies = correlation_energy(z, z, unbiased)[None]
     elif max(orders) == 3 and not unbiased:
-        total, both = second_and_third(z, weights.get(2, 0.0), weights[3])
-        return total, torch.stack([both[order - 2] for order in orders])
+        total, from_order_2 = second_and_third(z, weights.get(2, 0.0), weights[3])
+        return total, torch.stack([from_order_2[order - 2] for order in orders])
     else:
         energies = general.energies(z, orders, unbiased)
     return weigh(energies, weights), energies.detach()
@@ -70,20 +71,23 @@ def block_energy(
     blocks = even_blocks(z[torch.randperm(count, device=z.device)], block_size)
     total = z.new_zeros(())
     energies = z.new_zeros(len(weights))
-    # A block's biased energy gives the pairs n = m too large a share. That is corrected
-    # afterwards, so that the blocks can take the tuned path.
-    wanted = 0.0 if unbiased else 1 / count
-    given = 0.0
-    pairs = sum(len(block) * (len(block) - 1) for block in blocks)
+    # A block's biased energy gives the diagonal, the pairs n = m, too large a share. That is
+    # corrected afterwards, so that the blocks can take the tuned path.
+    exact_diagonal_share = 0.0 if unbiased else 1 / count
+    diagonal_share = 0.0
+    distinct_pairs = sum(len(block) * (len(block) - 1) for block in blocks)
     for block in blocks:
-        share = (1 - wanted) * len(block) ** 2 / pairs
+        share = (1 - exact_diagonal_share) * len(block) ** 2 / distinct_pairs
         block_total, block_energies = weighted_energy(block, weights, unbiased=False)
         total = total + share * block_total
         energies = energies + share * block_energies
-        given += share / len(block)
-    own = (wanted - given) * general.own_pair_energies(z, list(weights))
-    return total + weigh(own, weights), energies + own.detach()
+        diagonal_share += share / len(block)
+    diagonal = general.diagonal_energies(z, list(weights))
+    correction = (exact_diagonal_share - diagonal_share) * diagonal
+    return total + weigh(correction, weights), energies + correction.detach()
 
 
 def weigh(energies: Tensor, weights: Mapping[int, float]) -> Tensor:
-    return torch.stack([energies[i] * weight for i, weight in enumerate(weights.values())]).sum()
+    """Σ_K weight_K·R_K, for energies in the order of `weights`."""
+    terms = [energies[index] * weight for index, weight in enumerate(weights.values())]
+    return torch.stack(terms).sum()

@@ -14,7 +14,7 @@ from homelearn.moments.pairs import grams, pair_mean, powers
 
 
 def energies(z: Tensor, orders: Sequence[int], unbiased: bool) -> Tensor:
-    """R_K for each of `orders`, in O(K·N²·D)."""
+    """R_K of (N, D) `z` for each of `orders`, in O(K·N²·D)."""
     features = z.shape[1]
     highest = max(orders)
 
@@ -23,6 +23,7 @@ def energies(z: Tensor, orders: Sequence[int], unbiased: bool) -> Tensor:
         return torch.stack([means[order] for order in orders])
 
     def from_products(rows: Sequence[Tensor], columns: Sequence[Tensor]) -> Tensor:
+        # The products z_nd·z_md have shape (D, rows, N).
         means = _recurrence(rows[0].T[:, :, None] * columns[0].T[:, None], highest)
         return torch.stack([means[order] for order in orders])
 
@@ -31,7 +32,7 @@ def energies(z: Tensor, orders: Sequence[int], unbiased: bool) -> Tensor:
     return pair_mean(from_products, [z], unbiased=unbiased, depth=features * (2 * highest + 2))
 
 
-def own_pair_energies(z: Tensor, orders: Sequence[int]) -> Tensor:
+def diagonal_energies(z: Tensor, orders: Sequence[int]) -> Tensor:
     """The mean of m_K over the pairs n = m alone, in O(K·N·D)."""
     features = z.shape[1]
     highest = max(orders)
@@ -49,7 +50,10 @@ def _newton_is_accurate(order: int, features: int) -> bool:
 
 
 def _newton(power_sums: Sequence[Tensor], features: int) -> list[Tensor]:
-    """m_0 .. m_K from the power sums Σ_d x_d^p, by Newton's identities."""
+    """m_0 .. m_K from the power sums s_p = Σ_d x_d^p, in O(K²) for each pair.
+
+    Newton's identities say K·e_K = Σ_{p=1..K} (−1)^(p−1) · e_{K−p} · s_p.
+    """
     means = [torch.ones_like(power_sums[0])]
     for order in range(1, len(power_sums) + 1):
         total = torch.zeros_like(means[0])
@@ -63,7 +67,10 @@ def _newton(power_sums: Sequence[Tensor], features: int) -> list[Tensor]:
 
 
 def _recurrence(products: Tensor, highest: int) -> Tensor:
-    """m_0 .. m_K from x of shape (D, ...), one feature at a time. Nothing cancels."""
+    """m_0 .. m_K from x of shape (D, ...), in O(K·D) for each pair. Nothing cancels.
+
+    Feature d turns m_K into (1 − K/d)·m_K + K/d·x_d·m_{K−1}.
+    """
     order = torch.arange(highest + 1, device=products.device, dtype=products.dtype)
     order = order.view(-1, *[1] * (products.ndim - 1))
     means = (order == 0).to(products.dtype).expand(-1, *products.shape[1:])

@@ -41,9 +41,10 @@ def full_precision(tensor: Tensor) -> torch.autocast:
 
 def even_blocks(z: Tensor, least_size: int) -> tuple[Tensor, ...]:
     """As `tensor_split`, whose backward pass would fill a whole N×D tensor for each block."""
-    count = max(1, len(z) // least_size)
-    size, longer = divmod(len(z), count)
-    return torch.split(z, [size + 1] * longer + [size] * (count - longer))
+    blocks = max(1, len(z) // least_size)
+    size, longer_blocks = divmod(len(z), blocks)
+    sizes = [size + 1] * longer_blocks + [size] * (blocks - longer_blocks)
+    return torch.split(z, sizes)
 
 
 def widen(z: Tensor) -> Tensor:
@@ -55,4 +56,14 @@ def standardise(z: Tensor, epsilon: float = EPSILON) -> Tensor:
     z = widen(z)
     # Without the shift, the rounding error of a constant column's mean is blown up into a signal.
     shifted = z - z[0].detach()
-    return torch.batch_norm(shifted, None, None, None, None, True, 0.0, epsilon, False)
+    return torch.batch_norm(
+        shifted,
+        weight=None,
+        bias=None,
+        running_mean=None,
+        running_var=None,
+        training=True,
+        momentum=0.0,
+        eps=epsilon,
+        cudnn_enabled=False,
+    )

@@ -13,6 +13,11 @@ Kernel = Callable[[Sequence[Tensor], Sequence[Tensor]], Tensor]
 """Maps some rows of each factor, and all rows of each, to values of shape (..., rows, N)."""
 
 
+def pair_count(samples: int, unbiased: bool) -> int:
+    """Of ordered pairs (n, m); of those with n ≠ m if `unbiased`."""
+    return samples * (samples - 1) if unbiased else samples * samples
+
+
 def pair_mean(
     kernel: Kernel, factors: Sequence[Tensor], *, unbiased: bool, depth: int, log: bool = False
 ) -> Tensor:
@@ -22,25 +27,28 @@ def pair_mean(
     values and the result are logarithms.
     """
     count = len(factors[0])
-    rows = max(1, TILE_ELEMENTS // (depth * count))
-    share = 1 / (count * (count - 1 if unbiased else count))
+    tile_rows = max(1, TILE_ELEMENTS // (depth * count))
+    share = 1 / pair_count(count, unbiased)
 
     def tile(start: int, *columns: Tensor) -> Tensor:
-        values = kernel([column[start : start + rows] for column in columns], columns)
+        stop = start + tile_rows
+        values = kernel([column[start:stop] for column in columns], columns)
         if unbiased:
             # The diagonal dwarfs the rest, so subtracting it afterwards would leave no digits.
             index = torch.arange(count, device=values.device)
-            diagonal = index[start : start + rows, None] == index
+            diagonal = index[start:stop, None] == index
             values = values.masked_fill(diagonal, -torch.inf if log else 0)
-        return values.logsumexp((-2, -1)) if log else (values * share).sum((-2, -1))
+        if log:
+            return values.logsumexp((-2, -1))
+        return (values * share).sum((-2, -1))
 
-    if rows >= count:
+    if tile_rows >= count:
         tiles = tile(0, *factors)[None]
     else:
         tiles = torch.stack(
             [
                 checkpoint(tile, start, *factors, use_reentrant=False, preserve_rng_state=False)
-                for start in range(0, count, rows)
+                for start in range(0, count, tile_rows)
             ]
         )
     if log:
@@ -49,7 +57,8 @@ def pair_mean(
 
 
 def grams(rows: Sequence[Tensor], columns: Sequence[Tensor]) -> list[Tensor]:
-    return [some @ every.T for some, every in zip(rows, columns, strict=True)]
+    """A (rows, N) tile of each factor's Gram matrix."""
+    return [left @ right.T for left, right in zip(rows, columns, strict=True)]
 
 
 def powers(z: Tensor, highest: int) -> list[Tensor]:

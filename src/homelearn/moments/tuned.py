@@ -21,10 +21,11 @@ from homelearn.core.linear import add_product, linear
 from homelearn.moments.cross import feature_form_is_cheaper
 
 TILE_SIDE = 1024
+_SMALLEST_CPU_TILE_SIDE = 256
 
 
 def second_and_third(z: Tensor, second: float, third: float) -> tuple[Tensor, Tensor]:
-    """second·R₂ + third·R₃ of standardised `z`, and (R₂, R₃) without a gradient."""
+    """second·R₂ + third·R₃ of standardised (N, D) `z`, and (R₂, R₃) detached, in O(N²·D)."""
     with_gradient = torch.is_grad_enabled() and z.requires_grad
     total, energies, _ = _Energy.apply(z, second, third, with_gradient)
     return total, energies
@@ -39,13 +40,17 @@ class _Energy(torch.autograd.Function):
     def forward(z: Tensor, second: float, third: float, with_gradient: bool) -> tuple[Tensor, ...]:
         energies, gradient = _sweep(z, second, third, with_gradient)
         total = second * energies[0] + third * energies[1]
-        return total, energies, z.new_empty(0) if gradient is None else gradient
+        if gradient is None:
+            gradient = z.new_empty(0)
+        return total, energies, gradient
 
     @staticmethod
     def setup_context(ctx: Any, inputs: tuple[Any, ...], output: tuple[Tensor, ...]) -> None:
-        ctx.save_for_backward(inputs[0], output[2])
-        ctx.weights = inputs[1:3]
-        ctx.mark_non_differentiable(*output[1:])
+        z, second, third, _ = inputs
+        _, energies, gradient = output
+        ctx.save_for_backward(z, gradient)
+        ctx.weights = (second, third)
+        ctx.mark_non_differentiable(energies, gradient)
         ctx.set_materialize_grads(False)
 
     @staticmethod
@@ -54,7 +59,8 @@ class _Energy(torch.autograd.Function):
         if torch.is_grad_enabled() or not gradient.numel():
             # A second derivative may be asked for, and the stored gradient is a constant.
             gradient = _plain_gradient(z, *ctx.weights)
-        return None if upstream[0] is None else gradient * upstream[0], None, None, None
+        of_z = None if upstream[0] is None else gradient * upstream[0]
+        return of_z, None, None, None
 
 
 def _factors(z: Tensor) -> tuple[float, float]:
@@ -65,6 +71,7 @@ def _factors(z: Tensor) -> tuple[float, float]:
 
 
 def _plain_gradient(z: Tensor, second: float, third: float) -> Tensor:
+    """The formula as it stands, which autograd can differentiate. It holds N×N matrices."""
     per_pair, per_triple = _factors(z)
     alpha = second * per_pair
     beta = third * per_triple
@@ -73,14 +80,14 @@ def _plain_gradient(z: Tensor, second: float, third: float) -> Tensor:
     g2 = q @ q.T
     s2 = q.sum(0)
     s3 = (q * z).sum(0)
-    own = 2 * z * (beta * (z * s3 - g1 @ q) - alpha * s2)
-    return (2 * alpha * g1 + beta * (g1 * g1 - g2)) @ z + own
+    elementwise_term = 2 * z * (beta * (z * s3 - g1 @ q) - alpha * s2)
+    return (2 * alpha * g1 + beta * (g1 * g1 - g2)) @ z + elementwise_term
 
 
 def _sweep(
     z: Tensor, second: float, third: float, with_gradient: bool
 ) -> tuple[Tensor, Tensor | None]:
-    count = len(z)
+    """(R₂, R₃), and the gradient as product_term + Z∘z_factor, in one pass over the tiles."""
     per_pair, per_triple = _factors(z)
     alpha = second * per_pair
     beta = third * per_triple
@@ -91,38 +98,54 @@ def _sweep(
     s3 = cubes.sum(0)
     pairs = -s2.dot(s2)
     triples = 2 * s3.dot(s3)
-    # Fresh N×D memory costs as much as a pass over it, so the cubes' buffer becomes the gradient.
-    gradient = cubes.copy_(-2 * alpha * s2).addcmul_(z, 2 * beta * s3) if with_gradient else None
+    if with_gradient:
+        # Fresh N×D memory costs as much as a pass over it, so the cubes' buffer is used again.
+        z_factor = cubes.copy_(-2 * alpha * s2).addcmul_(z, 2 * beta * s3)
+        product_term = torch.zeros_like(z)
 
-    tile = _tile_side(z)
-    blocks = [slice(start, start + tile) for start in range(0, count, tile)]
-    direct = torch.zeros_like(z) if with_gradient else None
-    if is_tall := feature_form_is_cheaper(z):
-        crossed = linear(z.T, q.T)
+    is_tall = feature_form_is_cheaper(z)
+    if is_tall:
+        c = linear(z.T, q.T)
         # The diagonal is s₃, and must cancel against it. A product's long sums round worse.
-        crossed.diagonal().copy_(s3)
-        triples = triples - 3 * crossed.square().sum()
-        if gradient is not None and direct is not None:
-            add_product(gradient, z, crossed, -2 * beta)
-            add_product(direct, q, crossed.T, -beta)
+        c.diagonal().copy_(s3)
+        triples = triples - 3 * c.square().sum()
+        if with_gradient:
+            add_product(z_factor, z, c, -2 * beta)
+            add_product(product_term, q, c.T, -beta)
+
+    def add_to_gradient(rows: slice, columns: slice, g1: Tensor, mixing: Tensor) -> None:
+        if not is_tall:
+            add_product(z_factor[rows], g1, q[columns], -2 * beta)
+        add_product(product_term[rows], mixing, z[columns])
+
+    side = _tile_side(z)
+    blocks = [slice(start, start + side) for start in range(0, len(z), side)]
     for i, j in combinations_with_replacement(range(len(blocks)), 2):
-        g1 = linear(z[blocks[i]], z[blocks[j]])
-        g2 = 0.0 if is_tall else linear(q[blocks[i]], q[blocks[j]])
+        rows = blocks[i]
+        columns = blocks[j]
+        g1 = linear(z[rows], z[columns])
+        g2 = 0.0 if is_tall else linear(q[rows], q[columns])
         squared = g1 * g1
+        # A tile off the diagonal stands for its mirror image too.
         copies = 1 if i == j else 2
         pairs = pairs + copies * squared.sum()
-        if gradient is not None and direct is not None:
+        if with_gradient:
+            # In place, 2α·G₁ + β·(G₁² − G₂).
             mixing = squared.sub(g2).mul_(beta).add_(g1, alpha=2 * alpha)
-            for own, other, plain, mixed in [(i, j, g1, mixing), (j, i, g1.T, mixing.T)][:copies]:
-                if not is_tall:
-                    add_product(gradient[blocks[own]], plain, q[blocks[other]], -2 * beta)
-                add_product(direct[blocks[own]], mixed, z[blocks[other]])
+            add_to_gradient(rows, columns, g1, mixing)
+            if i != j:
+                add_to_gradient(columns, rows, g1.T, mixing.T)
+        # In place, G₁∘(G₁² − 3G₂).
         triples = triples + copies * squared.sub_(g2, alpha=3).mul_(g1).sum()
 
     energies = torch.stack([pairs * (per_pair / 2), triples * (per_triple / 6)])
-    return energies, None if gradient is None or direct is None else direct.addcmul_(gradient, z)
+    if not with_gradient:
+        return energies, None
+    return energies, product_term.addcmul_(z_factor, z)
 
 
 def _tile_side(z: Tensor) -> int:
     """Small tiles spare a CPU fresh memory. An accelerator would pay for the kernel launches."""
-    return min(TILE_SIDE, max(256, len(z) // 4)) if z.is_cpu else 2 * TILE_SIDE
+    if not z.is_cpu:
+        return 2 * TILE_SIDE
+    return min(TILE_SIDE, max(_SMALLEST_CPU_TILE_SIDE, len(z) // 4))
