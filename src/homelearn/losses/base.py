@@ -37,15 +37,19 @@ def mean_of(values: Sequence[Tensor]) -> Tensor:
     return torch.stack(list(values)).mean(0)
 
 
-def mean_over_pairs(views: Sequence[Tensor], of: Callable[[Tensor, Tensor], Tensor]) -> Tensor:
-    return mean_of([of(a, b) for a, b in combinations(views, 2)])
+def mean_over_pairs(views: Sequence[Tensor], term: Callable[[Tensor, Tensor], Tensor]) -> Tensor:
+    return mean_of([term(a, b) for a, b in combinations(views, 2)])
 
 
 def invariance(standardised: Sequence[Tensor]) -> Tensor:
-    """The mean over pairs of views and over features of (1 − correlation)²."""
-    count = len(standardised[0])
-    # The backward pass of `mean` would divide all N×D numbers.
-    return mean_over_pairs(standardised, lambda a, b: (1 - (a * b).sum(0) / count).square().mean())
+    """The mean over pairs of (N, D) views and over features of (1 − correlation)², in O(N·D)."""
+
+    def of_pair(a: Tensor, b: Tensor) -> Tensor:
+        # The backward pass of `mean` would divide all N×D numbers.
+        correlations = (a * b).sum(0) / len(a)
+        return (1 - correlations).square().mean()
+
+    return mean_over_pairs(standardised, of_pair)
 
 
 def positive(name: str, value: float) -> float:

@@ -21,9 +21,9 @@ class NTXentLoss(Loss):
     def _compute(self, views: Sequence[Tensor]) -> tuple[Tensor, dict[str, Tensor]]:
         views = [F.normalize(z) for z in views]
         similarity = mean_over_pairs(views, lambda a, b: (a * b).sum(1).mean())
-        spread = mean_over_pairs(views, self._log_partition)
-        loss = spread - similarity / self.temperature
-        return loss, {"similarity": similarity, "log_partition": spread}
+        log_partition = mean_over_pairs(views, self._log_partition)
+        loss = log_partition - similarity / self.temperature
+        return loss, {"similarity": similarity, "log_partition": log_partition}
 
     def _log_partition(self, a: Tensor, b: Tensor) -> Tensor:
         both = torch.cat([a, b])
@@ -64,8 +64,8 @@ class MoCoLoss(Loss):
         if negatives is None:
             logits = queries @ keys.T
         else:
-            others = F.normalize(negatives.detach().to(queries.dtype))
-            logits = torch.cat([similarity, queries @ others.T], dim=1)
-        spread = (logits / self.temperature).logsumexp(1).mean()
-        loss = spread - similarity.mean() / self.temperature
-        return loss, {"similarity": similarity.mean(), "log_partition": spread}
+            unit_negatives = F.normalize(negatives.detach().to(queries.dtype))
+            logits = torch.cat([similarity, queries @ unit_negatives.T], dim=1)
+        log_partition = (logits / self.temperature).logsumexp(1).mean()
+        loss = log_partition - similarity.mean() / self.temperature
+        return loss, {"similarity": similarity.mean(), "log_partition": log_partition}

@@ -67,7 +67,9 @@ class DINOLoss(Loss):
     ) -> tuple[Tensor, dict[str, Tensor]]:
         check_views([views[0], *teacher], at_least=2)
         scores = torch.stack(list(teacher)).detach().to(views[0].dtype)
-        scores = scores - (scores.mean((0, 1)) if centre is None else centre)
+        if centre is None:
+            centre = scores.mean((0, 1))
+        scores = scores - centre
         targets = (scores / self.teacher_temperature).softmax(2).unbind()
         return _predict_other_views(views, targets, self.temperature)
 
@@ -75,14 +77,14 @@ class DINOLoss(Loss):
 def _predict_other_views(
     views: Sequence[Tensor], targets: Sequence[Tensor], temperature: float
 ) -> tuple[Tensor, dict[str, Tensor]]:
-    guesses = [(z / temperature).log_softmax(1) for z in views]
-    loss = mean_of(
-        [
-            -(target * guess).sum(1).mean()
-            for i, target in enumerate(targets)
-            for j, guess in enumerate(guesses)
-            if i != j
-        ]
-    )
+    """The mean cross-entropy of (N, K) target i and softmax(view j / temperature), over i ≠ j."""
+    log_predictions = [(z / temperature).log_softmax(1) for z in views]
+    cross_entropies = [
+        -(target * log_prediction).sum(1).mean()
+        for i, target in enumerate(targets)
+        for j, log_prediction in enumerate(log_predictions)
+        if i != j
+    ]
+    loss = mean_of(cross_entropies)
     entropy = mean_of([torch.special.entr(target).sum(1).mean() for target in targets])
     return loss, {"cross_entropy": loss, "target_entropy": entropy}

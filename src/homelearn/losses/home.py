@@ -57,7 +57,10 @@ class HOMELoss(Loss):
         self.block_size = block_size
         self.gamma = positive("gamma", gamma)
         self.all_orders = isinstance(orders, str) and orders == "all"
-        self.weights = _weights_by_order(orders, weight)
+        if self.all_orders:
+            self.weights = _weights_of_all_orders(weight)
+        else:
+            self.weights = _weights_by_order(_listed_orders(orders), weight)
         self._shrinks = weight is None and not unbiased
         if moments == "cross" and (self.all_orders or max(self.weights) > 3):
             raise ValueError(f"Cross moments have orders 2 and 3 only, got {orders!r}.")
@@ -96,7 +99,8 @@ class HOMELoss(Loss):
         penalty = mean_of([total for total, _ in results])
         energies = mean_of([energy for _, energy in results])
         names = ["all_orders"] if self.all_orders else [f"order_{order}" for order in weights]
-        parts = {"invariance": invariance(views)} | dict(zip(names, energies.unbind(), strict=True))
+        parts = {"invariance": invariance(views)}
+        parts.update(zip(names, energies.unbind(), strict=True))
         return parts["invariance"] + penalty, parts
 
     def _constrained(self, views: Sequence[Tensor], view: int | None) -> Sequence[Tensor]:
@@ -104,15 +108,10 @@ class HOMELoss(Loss):
             if view is not None:
                 raise ValueError(f"view= belongs to moments='self-one', not to {self.moments!r}.")
             return views
-        if view is None and not torch.compiler.is_compiling():
-            view = int(torch.randint(len(views), (), device="cpu"))
         if view is None:
-            # Reading a drawn number would break a compiled graph.
-            drawn = torch.randint(len(views), (), device=views[0].device)
-            chosen = views[0]
-            for index in range(1, len(views)):
-                chosen = torch.where(drawn == index, views[index], chosen)
-            return [chosen]
+            if torch.compiler.is_compiling():
+                return [_draw_on_device(views)]
+            view = int(torch.randint(len(views), (), device="cpu"))
         if not 0 <= view < len(views):
             raise ValueError(f"view must be in 0..{len(views) - 1}, got {view}.")
         return [views[view]]
@@ -130,29 +129,44 @@ class HOMELoss(Loss):
     ) -> tuple[Tensor, Tensor]:
         if len(views) < max(weights):
             raise ValueError(f"Cross moments of order 3 need at least 3 views, got {len(views)}.")
-        energies = torch.stack(
-            [
-                mean_of([cross_energy(group, self.unbiased) for group in combinations(views, k)])
-                for k in weights
-            ]
-        )
+        by_order = []
+        for order in weights:
+            groups = combinations(views, order)
+            by_order.append(mean_of([cross_energy(group, self.unbiased) for group in groups]))
+        energies = torch.stack(by_order)
         return weigh(energies, weights), energies
 
 
-def _weights_by_order(
-    orders: Iterable[int] | str, weight: float | Mapping[int, float] | None
-) -> dict[int, float]:
-    if isinstance(orders, str) and orders == "all":
-        if isinstance(weight, Mapping):
-            raise ValueError("orders='all' takes one weight; gamma sets the share of each order.")
-        listed = [2]
-        weight = DEFAULT_ALL_ORDERS_WEIGHT if weight is None else weight
-    elif isinstance(orders, str) or not isinstance(orders, Iterable):
+def _draw_on_device(views: Sequence[Tensor]) -> Tensor:
+    """A random one of `views`. Reading the drawn number would break a compiled graph."""
+    drawn = torch.randint(len(views), (), device=views[0].device)
+    chosen = views[0]
+    for index in range(1, len(views)):
+        chosen = torch.where(drawn == index, views[index], chosen)
+    return chosen
+
+
+def _listed_orders(orders: Iterable[int] | str) -> list[int]:
+    if isinstance(orders, str) or not isinstance(orders, Iterable):
         raise ValueError(f"orders must be 'all' or integers such as (2, 3), got {orders!r}.")
-    else:
-        listed = sorted(check_order(order) for order in orders)
+    listed = sorted(check_order(order) for order in orders)
     if not listed or len(set(listed)) < len(listed):
         raise ValueError(f"orders must name at least one order, and each only once, got {listed}.")
+    return listed
+
+
+def _weights_of_all_orders(weight: float | Mapping[int, float] | None) -> dict[int, float]:
+    """Its one weight stands under order 2, the lowest that it holds."""
+    if isinstance(weight, Mapping):
+        raise ValueError("orders='all' takes one weight; gamma sets the share of each order.")
+    if weight is None:
+        weight = DEFAULT_ALL_ORDERS_WEIGHT
+    return _weights_by_order([2], weight)
+
+
+def _weights_by_order(
+    listed: list[int], weight: float | Mapping[int, float] | None
+) -> dict[int, float]:
     if weight is None:
         weight = {order: DEFAULT_WEIGHTS.get(order, DEFAULT_HIGHER_WEIGHT) for order in listed}
     elif not isinstance(weight, Mapping):

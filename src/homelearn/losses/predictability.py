@@ -36,7 +36,8 @@ class PredictabilityLoss(Loss):
         if predictor is not None:
             error = mean_of([(predictor(z) - z).square().mean() for z in views])
         else:
-            order = torch.randperm(features, device=views[0].device) if order is None else order
+            if order is None:
+                order = torch.randperm(features, device=views[0].device)
             error = mean_of([self._ridge_error(z[:, order]) for z in views])
         parts = {"invariance": invariance(views), "prediction_error": error}
         return parts["invariance"] - self.weight * error, parts

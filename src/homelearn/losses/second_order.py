@@ -10,6 +10,11 @@ from homelearn.losses.base import Loss, invariance, mean_of, mean_over_pairs, po
 from homelearn.moments.cross import cross_energy
 from homelearn.moments.inputs import check_order, even_blocks, standardise
 
+# Barlow Twins standardises by batch norm, and this is that layer's default.
+_BATCH_NORM_EPSILON = 1e-5
+# Without it, the root of a dead feature's variance would have an infinite gradient.
+_VARIANCE_EPSILON = 1e-4
+
 
 class BarlowTwinsLoss(Loss):
     """Σ_i (1 − C_ii)² + redundancy·Σ_{i≠j} C_ij², for the cross-correlations C of two views.
@@ -25,12 +30,13 @@ class BarlowTwinsLoss(Loss):
     def _compute(self, views: Sequence[Tensor]) -> tuple[Tensor, dict[str, Tensor]]:
         features = views[0].shape[1]
         check_order(2, features)
-        views = [standardise(z, epsilon=1e-5) for z in views]
+        views = [standardise(z, _BATCH_NORM_EPSILON) for z in views]
         diagonal = invariance(views)
         off_diagonal = mean_over_pairs(views, lambda a, b: cross_energy([a, b], unbiased=False))
         loss = diagonal + self.redundancy * (features - 1) * off_diagonal
-        parts = {"invariance": diagonal, "order_2": off_diagonal}
-        return loss if self.per_feature else features * loss, parts
+        if not self.per_feature:
+            loss = features * loss
+        return loss, {"invariance": diagonal, "order_2": off_diagonal}
 
 
 class VICRegLoss(Loss):
@@ -45,14 +51,22 @@ class VICRegLoss(Loss):
     def _compute(self, views: Sequence[Tensor]) -> tuple[Tensor, dict[str, Tensor]]:
         parts = {
             "invariance": mean_over_pairs(views, F.mse_loss),
-            "variance": mean_of([F.relu(1 - (z.var(0) + 1e-4).sqrt()).mean() for z in views]),
+            "variance": mean_of([self._variance(z) for z in views]),
             # The paper sums this term over its two views.
             "covariance": 2 * mean_of([self._covariance(z) for z in views]),
         }
-        return torch.stack([self.weights[name] * parts[name] for name in parts]).sum(), parts
+        weighted = [self.weights[name] * part for name, part in parts.items()]
+        return torch.stack(weighted).sum(), parts
+
+    @staticmethod
+    def _variance(z: Tensor) -> Tensor:
+        """mean_d max(0, 1 − std_d) of (N, D) `z`, in O(N·D)."""
+        std = (z.var(0) + _VARIANCE_EPSILON).sqrt()
+        return F.relu(1 - std).mean()
 
     @staticmethod
     def _covariance(z: Tensor) -> Tensor:
+        """Σ_{i≠j} C_ij² / D, for the sample covariance C of (N, D) `z`, in O(N·D·min(N, D))."""
         count, features = z.shape
         check_order(2, features)
         centred = z - z.mean(0)
@@ -76,9 +90,12 @@ class WMSELoss(Loss):
         self.slice_size = slice_size
 
     def _compute(self, views: Sequence[Tensor]) -> tuple[Tensor, dict[str, Tensor]]:
-        white = [torch.cat([*map(self._whiten, even_blocks(z, self.slice_size))]) for z in views]
+        white = [self._whiten_slices(z) for z in views]
         distance = mean_over_pairs(white, lambda a, b: 2 - 2 * F.cosine_similarity(a, b).mean())
         return distance, {"invariance": distance}
+
+    def _whiten_slices(self, z: Tensor) -> Tensor:
+        return torch.cat([self._whiten(rows) for rows in even_blocks(z, self.slice_size)])
 
     def _whiten(self, z: Tensor) -> Tensor:
         # QR gives Cholesky whitening without forming the covariance, and with the ridge rows
