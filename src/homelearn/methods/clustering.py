@@ -25,7 +25,8 @@ class _Clustering(Projected):
         """The features and embeddings of the large views, and the scores of all views."""
         features, embeddings = self.project(views)
         embeddings = step.gather(embeddings)
-        return features, embeddings[: len(features)], each_view(self.prototypes, embeddings)
+        scores = each_view(self.prototypes, embeddings)
+        return features, embeddings[: len(features)], scores
 
 
 class SwAV(_Clustering):
@@ -37,7 +38,8 @@ class SwAV(_Clustering):
 
     def forward(self, views: Views, step: Step) -> Output:
         features, embeddings, scores = self.score(views, step)
-        return output_of(self.loss.terms(*scores, large_views=len(features)), features, embeddings)
+        terms = self.loss.terms(*scores, large_views=len(features))
+        return output_of(terms, features, embeddings)
 
 
 class DINO(_Clustering):

@@ -28,16 +28,19 @@ class LossOnly(Projected):
 class HOME(LossOnly):
     def __init__(self, encoder: nn.Module, width: int, options: HOMEOptions) -> None:
         super().__init__(encoder, width, options, _home_loss(options))
-        if options.orders != "all" and (highest := max(options.orders)) > self.width:
-            raise HomelearnError(
-                f"Order {highest} needs a --head that ends {highest} wide or more."
-            )
+        if options.orders != "all":
+            highest = max(options.orders)
+            if highest > self.width:
+                raise HomelearnError(
+                    f"Order {highest} needs a --head that ends {highest} wide or more."
+                )
         self._draws_a_view = options.moments == "self-one"
 
     def context(self, views: Views, step: Step) -> dict[str, object]:
         if not self._draws_a_view:
             return {}
-        return {"view": int(step.generator("self-one").integers(len(views.large)))}
+        drawn = step.generator("self-one").integers(len(views.large))
+        return {"view": int(drawn)}
 
 
 def weights_in_use(options: HOMEOptions, batch_size: int) -> tuple[float, ...]:
@@ -49,16 +52,21 @@ def weights_in_use(options: HOMEOptions, batch_size: int) -> tuple[float, ...]:
     return tuple(float(f"{by_order[order]:.3g}") for order in orders)
 
 
+def _weight_argument(options: HOMEOptions) -> float | dict[int, float] | None:
+    """--weight in the form that `HOMELoss` takes."""
+    if not options.weight:
+        return None
+    if len(options.weight) == 1:
+        return options.weight[0]
+    if options.orders == "all" or len(options.weight) != len(options.orders):
+        raise HomelearnError("--weight takes one number, or one for each of --orders.")
+    return dict(zip(options.orders, options.weight, strict=True))
+
+
 def _home_loss(options: HOMEOptions) -> HOMELoss:
-    orders = options.orders
-    weights = options.weight
-    weight: float | dict[int, float] | None = weights[0] if weights else None
-    if len(weights) > 1:
-        if orders == "all" or len(weights) != len(orders):
-            raise HomelearnError("--weight takes one number, or one for each of --orders.")
-        weight = dict(zip(orders, weights, strict=True))
+    weight = _weight_argument(options)
     try:
-        loss = HOMELoss(orders, weight, options.moments, options.unbiased, options.gamma)
+        loss = HOMELoss(options.orders, weight, options.moments, options.unbiased, options.gamma)
     except ValueError as error:
         raise HomelearnError(str(error)) from error
     highest = max(loss.weights)

@@ -19,7 +19,8 @@ def each_view(network: nn.Module, views: Sequence[Tensor]) -> list[Tensor]:
     """`network` on views of one shape, in a single pass."""
     if not views:
         return []
-    return list(network(torch.cat(list(views))).chunk(len(views)))
+    outputs = network(torch.cat(list(views)))
+    return list(outputs.chunk(len(views)))
 
 
 def other_views(count: int) -> list[tuple[int, int]]:
@@ -27,8 +28,9 @@ def other_views(count: int) -> list[tuple[int, int]]:
 
 
 def mean_terms(terms: Sequence[Terms]) -> Terms:
-    parts = {name: mean_of([each.parts[name] for each in terms]) for name in terms[0].parts}
-    return Terms(mean_of([each.loss for each in terms]), parts)
+    parts = {name: mean_of([term.parts[name] for term in terms]) for name in terms[0].parts}
+    loss = mean_of([term.loss for term in terms])
+    return Terms(loss, parts)
 
 
 def output_of(
@@ -38,11 +40,11 @@ def output_of(
     carried: Tensor | None = None,
 ) -> Output:
     return Output(
-        terms.loss,
-        terms.parts,
-        [each.detach() for each in features],
-        [each.detach() for each in embeddings],
-        None if carried is None else carried.detach(),
+        loss=terms.loss,
+        terms=terms.parts,
+        features=[view.detach() for view in features],
+        embeddings=[view.detach() for view in embeddings],
+        carried=None if carried is None else carried.detach(),
     )
 
 
@@ -55,13 +57,15 @@ class Projected(Method):
         super().__init__()
         self.encoder = encoder
         self.projector = mlp(width, options.head, final_norm and bool(options.head))
-        self.width = (width, *options.head)[-1]
+        self.width = options.head[-1] if options.head else width
         """Of the embeddings that the loss sees."""
 
     def project(self, views: Views) -> tuple[list[Tensor], list[Tensor]]:
         """The features of the large views, and the embeddings of all, for this process's rows."""
         features = each_view(self.encoder, views.large)
-        return features, each_view(self.projector, features + each_view(self.encoder, views.small))
+        small_features = each_view(self.encoder, views.small)
+        embeddings = each_view(self.projector, features + small_features)
+        return features, embeddings
 
 
 class EMATeacher(nn.Module):
@@ -71,8 +75,8 @@ class EMATeacher(nn.Module):
         super().__init__()
         self.network = copy.deepcopy(nn.Sequential(*student)).requires_grad_(False)
         self._student = list(student)
-        self._first = options.teacher_momentum
-        self._last = options.final_teacher_momentum
+        self._first_momentum = options.teacher_momentum
+        self._final_momentum = options.final_teacher_momentum
 
     @torch.no_grad()
     def forward(self, views: Views, step: Step) -> list[Tensor]:
@@ -81,10 +85,10 @@ class EMATeacher(nn.Module):
     @torch.no_grad()
     def follow(self, step: Step) -> None:
         fading = (1 + math.cos(math.pi * step.progress)) / 2
-        momentum = self._last + (self._first - self._last) * fading
+        momentum = self._final_momentum + (self._first_momentum - self._final_momentum) * fading
         student = [parameter for layer in self._student for parameter in layer.parameters()]
-        for own, theirs in zip(self.network.parameters(), student, strict=True):
-            own.lerp_(theirs, 1 - momentum)
+        for average, parameter in zip(self.network.parameters(), student, strict=True):
+            average.lerp_(parameter, 1 - momentum)
 
 
 class Queue(nn.Module):
@@ -104,4 +108,5 @@ class Queue(nn.Module):
     @torch.no_grad()
     def nearest(self, embeddings: Tensor) -> Tensor:
         with torch.autocast(self.rows.device.type, enabled=False):
-            return self.rows[(embeddings.to(self.rows.dtype) @ self.rows.T).argmax(1)]
+            similarities = embeddings.to(self.rows.dtype) @ self.rows.T
+            return self.rows[similarities.argmax(1)]

@@ -28,25 +28,26 @@ class Adversary(nn.Module):
 
     @torch.no_grad()
     def learn(self, z: Tensor) -> None:
+        """Descend ‖Z·W − Z‖²/2N, with W's diagonal masked, for (N, D) `z`, in O(N·D² + D³)."""
         correlation = z.T @ z / len(z)
         # No eigenvalue exceeds this norm, so the steps cannot diverge, even near collapse.
-        largest = (correlation @ correlation).norm().sqrt().clamp(min=1)
+        eigenvalue_bound = (correlation @ correlation).norm().sqrt().clamp(min=1)
         weight = self.predictors.weight[..., 0]
-        others = self.predictors.others[..., 0]
+        off_diagonal = self.predictors.others[..., 0]
         for _ in range(self.STEPS):
-            weight -= others * (correlation @ weight - correlation) / largest
+            gradient = correlation @ weight - correlation
+            weight -= off_diagonal * gradient / eigenvalue_bound
 
 
 class PM(LossOnly):
     def __init__(self, encoder: nn.Module, width: int, options: PMOptions) -> None:
         super().__init__(encoder, width, options, PredictabilityLoss(options.predictability))
-        self._features = self.width
-        self.adversary = Adversary(self._features) if options.predictor == "learned" else None
+        self.adversary = Adversary(self.width) if options.predictor == "learned" else None
 
     def context(self, views: Views, step: Step) -> dict[str, object]:
         if self.adversary is not None:
             return {"predictor": self.adversary}
-        order = step.generator("hidden features").permutation(self._features)
+        order = step.generator("hidden features").permutation(self.width)
         return {"order": send(torch.from_numpy(order), views.large[0].device)}
 
     def after_step(self, output: Output, step: Step) -> None:
