@@ -25,20 +25,24 @@ RESIDENT_BYTES = 2**28
 def stays_on_device(cache: PixelCache, device: torch.device) -> bool:
     if device.type != "cuda":
         return cache.nbytes <= RESIDENT_BYTES
-    return cache.nbytes <= RESIDENT_SHARE * torch.cuda.mem_get_info(device)[0]
+    free_bytes, _ = torch.cuda.mem_get_info(device)
+    return cache.nbytes <= RESIDENT_SHARE * free_bytes
 
 
 class ImageOrder:
     def __init__(self, images: int) -> None:
         self._images = images
-        self._order: tuple[int, NDArray[np.int64]] | None = None
+        self._epoch: int | None = None
+        self._order: NDArray[np.int64] = np.empty(0, np.int64)
 
     def rows(self, step: Step, index: int) -> list[int]:
         """This process's images in step `index`. What an epoch leaves over changes each time."""
         epoch, position = divmod(index, step.per_epoch)
-        if self._order is None or self._order[0] != epoch:
-            self._order = epoch, generator(step.seed, "order", epoch).permutation(self._images)
-        batch = self._order[1][position * step.batch_size :][: step.batch_size]
+        if epoch != self._epoch:
+            self._order = generator(step.seed, "order", epoch).permutation(self._images)
+            self._epoch = epoch
+        start = position * step.batch_size
+        batch = self._order[start : start + step.batch_size]
         rows: list[int] = batch[step.ranks.rows(step.batch_size)].tolist()
         return rows
 
@@ -63,18 +67,20 @@ class ImageBatches:
         self._dtype = torch.bfloat16 if rounds else torch.float32
         self._order = ImageOrder(len(cache))
         self._reader = ThreadPoolExecutor(1)
-        self._ahead: tuple[int, Future[Tensor]] | None = None
+        self._prefetched: dict[int, Future[Tensor]] = {}
+        """At most one batch, by the index of its step."""
 
     def views(self, step: Step) -> Views:
         images = self._images(step)
 
-        def made(views: ViewSet) -> Sequence[Tensor]:
+        def make(views: ViewSet) -> Sequence[Tensor]:
             if not views.count:
                 return ()
             augmented = self.augmented(images, step, views)
             return [augmented[index :: views.count] for index in range(views.count)]
 
-        return Views(*map(made, self._views))
+        large, small = self._views
+        return Views(large=make(large), small=make(small))
 
     def augmented(self, images: Tensor, step: Step, views: ViewSet) -> Tensor:
         return augment(
@@ -89,8 +95,9 @@ class ImageBatches:
 
     @cached_property
     def _resident(self) -> Tensor | None:
-        stays = stays_on_device(self.cache, self._device)
-        return self.cache.whole(self._device) if stays else None
+        if not stays_on_device(self.cache, self._device):
+            return None
+        return self.cache.whole(self._device)
 
     def _images(self, step: Step) -> Tensor:
         if self._resident is not None:
@@ -100,11 +107,10 @@ class ImageBatches:
             # A reader thread would only take a core from the step.
             return self.cache.take(self._order.rows(step, step.index), self._device, self._dtype)
 
-        def start(index: int) -> tuple[int, Future[Tensor]]:
-            return index, self._reader.submit(
-                self.cache.take, self._order.rows(step, index), self._device, self._dtype
-            )
+        def start_reading(index: int) -> Future[Tensor]:
+            rows = self._order.rows(step, index)
+            return self._reader.submit(self.cache.take, rows, self._device, self._dtype)
 
-        ready = self._ahead if self._ahead and self._ahead[0] == step.index else start(step.index)
-        self._ahead = start(step.index + 1)
-        return ready[1].result()
+        batch = self._prefetched.get(step.index) or start_reading(step.index)
+        self._prefetched = {step.index + 1: start_reading(step.index + 1)}
+        return batch.result()

@@ -18,13 +18,14 @@ class FeatureBatches:
 
     def views(self, step: Step) -> Views:
         rows = self._order.rows(step, step.index)
-        own = step.ranks.rows(step.batch_size)
+        local = step.ranks.rows(step.batch_size)
+        # Every process draws for the global batch, so that their number changes nothing.
         rng = step.generator("cached views")
         shape = (self._views, step.batch_size)
-        cached = rng.integers(len(self.features), size=shape)[:, own]
-        images = self._neighbours[rows, rng.integers(self._neighbours.shape[1], size=shape)[:, own]]
+        cached_views = rng.integers(len(self.features), size=shape)[:, local]
+        neighbour_columns = rng.integers(self._neighbours.shape[1], size=shape)[:, local]
+        images = self._neighbours[rows, neighbour_columns]
         images[0] = rows
-        places = send(
-            torch.from_numpy(cached * len(self._neighbours) + images), self.features.device
-        )
-        return Views(self.features.flatten(0, 1)[places].unbind())
+        flat_indices = cached_views * len(self._neighbours) + images
+        indices = send(torch.from_numpy(flat_indices), self.features.device)
+        return Views(self.features.flatten(0, 1)[indices].unbind())

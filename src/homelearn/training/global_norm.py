@@ -36,9 +36,12 @@ def _batch_norm(
         if running_mean is not None and running_var is not None:
             running_mean.lerp_(mean, momentum)
             running_var.lerp_(variance * count / (count - 1), momentum)
-    weight = torch.ones_like(mean) if weight is None else weight
-    bias = torch.zeros_like(mean) if bias is None else bias
-    result: Tensor = _Normalise.apply(x, weight, bias, mean, (variance + eps).rsqrt(), count)
+    if weight is None:
+        weight = torch.ones_like(mean)
+    if bias is None:
+        bias = torch.zeros_like(mean)
+    scale = (variance + eps).rsqrt()
+    result: Tensor = _Normalise.apply(x, weight, bias, mean, scale, count)
     return result
 
 
@@ -55,17 +58,28 @@ def _per_channel(values: Tensor, x: Tensor) -> Tensor:
 
 
 def _global_statistics(x: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-    variance, mean = torch.var_mean(x, _other_axes(x), correction=0)
-    own = torch.stack([mean, variance, torch.full_like(mean, x.numel() // x.shape[1])])
-    everyone = [torch.empty_like(own) for _ in range(dist.get_world_size())]
-    dist.all_gather(everyone, own)
-    means, variances, counts = torch.stack(everyone, dim=1)
-    shares = counts / counts.sum(0)
+    """Each channel's mean, variance and count of values, over all processes' (N, C, ...) `x`."""
+    local_variance, local_mean = torch.var_mean(x, _other_axes(x), correction=0)
+    local_count = torch.full_like(local_mean, x.numel() // x.shape[1])
+    local = torch.stack([local_mean, local_variance, local_count])
+    by_process = [torch.empty_like(local) for _ in range(dist.get_world_size())]
+    dist.all_gather(by_process, local)
+    means, variances, counts = torch.stack(by_process, dim=1)
+    count = counts.sum(0)
+    shares = counts / count
     mean = (shares * means).sum(0)
-    return mean, (shares * (variances + (means - mean).square())).sum(0), counts.sum(0)
+    # The law of total variance: that within the processes, plus that between them.
+    variance = (shares * (variances + (means - mean).square())).sum(0)
+    return mean, variance, count
 
 
 class _Normalise(torch.autograd.Function):
+    """y = weight·u + bias, where u = (x − mean)·scale, for (N, C, ...) `x` and (C,) others.
+
+    For a gradient g of y, that of x is weight·scale·(g − mean(g) − u·mean(g·u)), where the means
+    are over the global batch.
+    """
+
     @staticmethod
     def forward(
         ctx: Any,
@@ -90,6 +104,7 @@ class _Normalise(torch.autograd.Function):
         of_weight = (gradient * unit).sum(axes)
         sums = torch.stack([of_bias, of_weight])
         dist.all_reduce(sums)
-        shift, slope = (_per_channel(total / count, x) for total in sums)
+        shift = _per_channel(sums[0] / count, x)
+        slope = _per_channel(sums[1] / count, x)
         of_x = (gradient - shift - unit * slope) * _per_channel(scale * weight, x)
         return of_x.to(x.dtype), of_weight, of_bias, None, None, None

@@ -19,8 +19,12 @@ from homelearn.training.options import Precision
 
 # The other processes wait while the first decodes the whole data set.
 _PATIENCE = timedelta(hours=12)
+# The numbers of `mallopt`'s parameters, from glibc's malloc.h.
 _M_TRIM_THRESHOLD = -1
 _M_MMAP_THRESHOLD = -3
+# CUDA's major compute capabilities. Volta's includes Turing, and so the T4.
+_VOLTA = 7
+_AMPERE = 8
 
 
 @dataclass(frozen=True)
@@ -41,10 +45,14 @@ class Hardware:
         if asked != "auto":
             return asked
         if self.device.type == "cuda":
-            generation = torch.cuda.get_device_capability(self.device)[0]
-            return "bfloat16" if generation >= 8 else "float16" if generation == 7 else "float32"
-        is_native = self.device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()
-        return "bfloat16" if is_native else "float32"
+            generation, _ = torch.cuda.get_device_capability(self.device)
+            if generation >= _AMPERE:
+                return "bfloat16"
+            if generation == _VOLTA:
+                return "float16"
+        if self.device.type == "cpu" and torch.cpu._is_avx512_bf16_supported():
+            return "bfloat16"
+        return "float32"
 
     def autocast(self, asked: Precision) -> torch.autocast:
         precision = self.precision(asked)
@@ -61,18 +69,21 @@ def claim(device_name: str) -> Iterator[Hardware]:
         device = torch.device("cpu")
     if device.type == "cuda":
         torch.cuda.set_device(device)
-    joins = several and not dist.is_initialized()
-    if joins:
-        dist.init_process_group("nccl" if device.type == "cuda" else "gloo", timeout=_PATIENCE)
+    must_leave_group = False
+    if several and not dist.is_initialized():
+        backend = "nccl" if device.type == "cuda" else "gloo"
+        dist.init_process_group(backend, timeout=_PATIENCE)
+        must_leave_group = True
     ranks = Ranks(dist.get_rank(), dist.get_world_size()) if dist.is_initialized() else Ranks()
     try:
         yield Hardware(device, ranks)
     except Exception as error:
-        # Leaving the group would wait for the others, which are waiting for this process.
-        joins = joins and is_shared(error)
+        if not is_shared(error):
+            # Leaving the group would wait for the others, which are waiting for this process.
+            must_leave_group = False
         raise
     finally:
-        if joins:
+        if must_leave_group:
             dist.destroy_process_group()
 
 

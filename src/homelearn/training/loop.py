@@ -32,8 +32,11 @@ class Checkpointer(Protocol):
 
 def next_row(done: int, total: int) -> int:
     """The first count of steps above `done` at which a run's metrics get a row."""
-    every = max(1, min(MOST_STEPS_A_ROW, total // ROWS_A_RUN))
-    return min(total, (done // every + 1) * every) if done else 1
+    if done == 0:
+        return 1
+    interval = max(1, min(MOST_STEPS_A_ROW, total // ROWS_A_RUN))
+    next_multiple = (done // interval + 1) * interval
+    return min(total, next_multiple)
 
 
 def run_steps(
@@ -66,12 +69,22 @@ def run_steps(
                     )
                     raise shared(problem)
             now = time.monotonic()
-            flags = [signal.SIGTERM in received, signal.SIGINT in received, now >= deadline]
-            *stops, due = ranks.anyone([*flags, now - saved_at >= save_every], trainer.device)
-            if any(stops) and not trainer.is_done:
-                ending = "terminated" if stops[0] else "interrupted" if stops[1] else "out of time"
+            flags = [
+                signal.SIGTERM in received,
+                signal.SIGINT in received,
+                now >= deadline,
+                now - saved_at >= save_every,
+            ]
+            terminated, interrupted, out_of_time, save_is_due = ranks.anyone(flags, trainer.device)
+            if (terminated or interrupted or out_of_time) and not trainer.is_done:
+                if terminated:
+                    ending = "terminated"
+                elif interrupted:
+                    ending = "interrupted"
+                else:
+                    ending = "out of time"
                 break
-            if due and not bad_steps:
+            if save_is_due and not bad_steps:
                 save()
                 saved_at = time.monotonic()
         # Weights that have begun to give bad steps must not replace the last good ones.
@@ -86,10 +99,11 @@ def _steps_until_check(
     # A row describes the weights of its own step, so each row is a check.
     first = trainer.step
     until_row = next_row(first.index, first.total) - first.index
-    outputs = trainer.advance_many(
-        views_of, min(STEPS_BETWEEN_CHECKS[trainer.device.type], until_row)
-    )
-    return [(replace(first, index=index), each) for index, each in enumerate(outputs, first.index)]
+    count = min(STEPS_BETWEEN_CHECKS[trainer.device.type], until_row)
+    outputs = trainer.advance_many(views_of, count)
+    return [
+        (replace(first, index=index), output) for index, output in enumerate(outputs, first.index)
+    ]
 
 
 @contextmanager
@@ -99,12 +113,15 @@ def _stop_signals() -> Iterator[set[int]]:
     if threading.current_thread() is not threading.main_thread():
         yield received
         return
-    before = {
-        number: signal.signal(number, lambda number, _: received.add(number))
-        for number in (signal.SIGINT, signal.SIGTERM)
-    }
+
+    def note(number: int, frame: object) -> None:
+        received.add(number)
+
+    previous_handlers = {}
+    for number in (signal.SIGINT, signal.SIGTERM):
+        previous_handlers[number] = signal.signal(number, note)
     try:
         yield received
     finally:
-        for number, handler in before.items():
+        for number, handler in previous_handlers.items():
             signal.signal(number, handler)

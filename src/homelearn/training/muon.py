@@ -36,35 +36,40 @@ class Muon(torch.optim.Optimizer):
         state = self.state[weight]
         if not state:
             state["momentum"] = torch.zeros_like(weight)
-        age = state["age"] = state.get("age", -1) + 1
+        age = state.get("age", -1) + 1
+        state["age"] = age
         momentum = state["momentum"].lerp_(gradient, 1 - MOMENTUM)
         # With inputs last, a channels-last convolution flattens without a copy.
-        ahead = gradient.lerp_(momentum, MOMENTUM).movedim(1, -1)
-        matrix = ahead.flatten(1)
-        narrow = matrix.to(self._dtype)
+        nesterov = gradient.lerp_(momentum, MOMENTUM).movedim(1, -1)
+        matrix = nesterov.flatten(1)
+        rounded = matrix.to(self._dtype)
         rows, columns = matrix.shape
+        is_tall = rows > columns
 
         # The first gradients say little about those that follow.
         refreshes = age < REFRESH_EVERY or age % REFRESH_EVERY == 0
         if refreshes:
-            state["orthogonaliser"] = orthogonaliser(narrow.T if rows > columns else narrow)
+            state["orthogonaliser"] = orthogonaliser(rounded.T if is_tall else rounded)
         # Loading a checkpoint casts all state to the weights' type.
-        held = state["orthogonaliser"].to(self._dtype)
-        update = (narrow @ held if rows > columns else held @ narrow).to(weight.dtype)
+        q = state["orthogonaliser"].to(self._dtype)
+        update = rounded @ q if is_tall else q @ rounded
+        update = update.to(weight.dtype)
         if refreshes:
             state["length"] = _length(update) / _length(matrix)
 
+        # Between refreshes, each update gets the length of the last fresh one.
         factor = state["length"] / _length(update)
         scale = max(1.0, rows / columns) ** 0.5
         weight.mul_(1 - rate * decay)
-        weight.addcmul_(update.view(ahead.shape).movedim(-1, 1), factor, value=-rate * scale)
+        weight.addcmul_(update.view(nesterov.shape).movedim(-1, 1), factor, value=-rate * scale)
 
 
 def orthogonaliser(wide: Tensor) -> Tensor:
     """The symmetric Q for which Q·W/‖W‖ has singular values near 1, by Newton–Schulz steps.
 
-    They are taken on W·Wᵀ, which is the smaller matrix. In bfloat16 that costs a few percent of
-    the result; each further iteration would multiply the error by about 12.
+    W is (M, N) with M ≤ N, Q is (M, M), and the cost is O(M²·N). The steps are taken on W·Wᵀ,
+    which is the smaller matrix. In bfloat16 that costs a few percent of the result; each further
+    iteration would multiply the error by about 12.
     """
     gram = wide @ wide.T
     gram /= gram.diagonal().sum() + _TINY

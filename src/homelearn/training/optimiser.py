@@ -14,6 +14,8 @@ from homelearn.training.options import OptimiserOptions
 # Beside Muon, AdamW takes biases, norms and the first layer, at this share of the rate.
 ADAMW_SHARE = 0.1
 _FEWEST_MUON_INPUTS = 16
+_SGD_MOMENTUM = 0.9
+_LARS_TRUST = 0.02
 
 
 class _Treatment(NamedTuple):
@@ -42,22 +44,17 @@ class Optimiser:
         groups = _groups(method, options)
         by_muon = [group for group in groups if group["by_muon"]]
         rest = [group for group in groups if not group["by_muon"]]
-        self._parts: list[torch.optim.Optimizer] = [Muon(by_muon, dtype)] if by_muon else []
-        if rest and options.optimiser == "sgd":
-            self._parts.append(torch.optim.SGD(rest, momentum=0.9, fused=True))
-        elif rest and options.optimiser == "lars":
-            from timm.optim.lars import Lars
-
-            self._parts.append(Lars(rest, momentum=0.9, trust_coeff=0.02, trust_clip=True))
-        elif rest:
-            self._parts.append(torch.optim.AdamW(rest, fused=True))
+        self._parts: list[torch.optim.Optimizer] = []
+        if by_muon:
+            self._parts.append(Muon(by_muon, dtype))
+        if rest:
+            self._parts.append(_standard_optimiser(rest, options))
 
     def update(self, step: Step) -> None:
         for part in self._parts:
             for group in part.param_groups:
-                group["lr"] = group["rate_scale"] * rate_at(
-                    step, self._options, group["fixed_rate"]
-                )
+                rate = rate_at(step, self._options, group["fixed_rate"])
+                group["lr"] = group["rate_scale"] * rate
                 if step.epoch < group["frozen_epochs"]:
                     for parameter in group["params"]:
                         parameter.grad = None
@@ -71,7 +68,20 @@ class Optimiser:
             part.load_state_dict(state)
 
 
+def _standard_optimiser(
+    groups: list[dict[str, Any]], options: OptimiserOptions
+) -> torch.optim.Optimizer:
+    if options.optimiser == "sgd":
+        return torch.optim.SGD(groups, momentum=_SGD_MOMENTUM, fused=True)
+    if options.optimiser == "lars":
+        from timm.optim.lars import Lars
+
+        return Lars(groups, momentum=_SGD_MOMENTUM, trust_coeff=_LARS_TRUST, trust_clip=True)
+    return torch.optim.AdamW(groups, fused=True)
+
+
 def _groups(method: Method, options: OptimiserOptions) -> list[dict[str, Any]]:
+    uses_muon = options.optimiser == "muon"
     special = {id(p): group for group in method.special_groups() for p in group.parameters}
     of_encoder = {id(parameter) for parameter in method.encoder.parameters()}
     alike: dict[_Treatment, list[nn.Parameter]] = defaultdict(list)
@@ -80,13 +90,17 @@ def _groups(method: Method, options: OptimiserOptions) -> list[dict[str, Any]]:
             continue
         group = special.get(id(parameter), Group([]))
         is_matrix = parameter.ndim > 1 and len(parameter) > 1
-        by_muon = (
-            options.optimiser == "muon" and is_matrix and parameter.shape[1] >= _FEWEST_MUON_INPUTS
-        )
+        by_muon = uses_muon and is_matrix and parameter.shape[1] >= _FEWEST_MUON_INPUTS
         scale = options.encoder_rate if id(parameter) in of_encoder else 1.0
-        if options.optimiser == "muon" and not by_muon:
+        if uses_muon and not by_muon:
             scale *= ADAMW_SHARE
         decay = options.weight_decay if is_matrix or options.decay_everything else 0.0
-        treatment = _Treatment(scale, group.fixed_rate, group.frozen_epochs, decay, by_muon)
+        treatment = _Treatment(
+            rate_scale=scale,
+            fixed_rate=group.fixed_rate,
+            frozen_epochs=group.frozen_epochs,
+            weight_decay=decay,
+            by_muon=by_muon,
+        )
         alike[treatment].append(parameter)
     return [{"params": params, **treatment._asdict()} for treatment, params in alike.items()]

@@ -40,16 +40,17 @@ class Trainer:
             )
         per_epoch = images // loop.batch_size
         self.step = Step(
-            0,
-            loop.epochs * per_epoch,
-            per_epoch,
-            loop.batch_size,
-            loop.seed,
-            hardware.ranks,
+            index=0,
+            total=loop.epochs * per_epoch,
+            per_epoch=per_epoch,
+            batch_size=loop.batch_size,
+            seed=loop.seed,
+            ranks=hardware.ranks,
         )
         self.device = hardware.device
         self.method = method.to(self.device).train()
-        self._autocast = partial(hardware.autocast, precision := hardware.precision(loop.precision))
+        precision = hardware.precision(loop.precision)
+        self._autocast = partial(hardware.autocast, precision)
         self.in_bfloat16 = precision == "bfloat16"
         self._loss_scale = FIRST_LOSS_SCALE if precision == "float16" else None
         dtype = torch.bfloat16 if self.in_bfloat16 else next(method.parameters()).dtype
@@ -68,9 +69,8 @@ class Trainer:
 
     def compile(self) -> None:
         """The work happens in the next step. On CUDA, replayed graphs spare the kernel launches."""
-        self.method.encoder.compile(
-            dynamic=False, mode="reduce-overhead" if self.device.type == "cuda" else None
-        )
+        mode = "reduce-overhead" if self.device.type == "cuda" else None
+        self.method.encoder.compile(dynamic=False, mode=mode)
         self._is_compiled = True
 
     def uncompiled(self) -> AbstractContextManager[object]:
@@ -149,7 +149,8 @@ class Trainer:
         # All of these are the same in every process, so all decide alike.
         gradients = [p.grad for p in self.method.parameters() if p.grad is not None]
         statistics = [buffer for buffer in self._statistics if buffer.is_floating_point()]
-        return (loss.detach() + torch.nn.utils.get_total_norm(gradients + statistics)).isfinite()
+        norm = torch.nn.utils.get_total_norm(gradients + statistics)
+        return (loss.detach() + norm).isfinite()
 
     def state_dict(self) -> dict[str, Any]:
         return {
@@ -164,4 +165,5 @@ class Trainer:
         self.method.load_state_dict(state["method"])
         self._optimiser.load_state_dict(state["optimiser"])
         # A run may continue on a card with another precision.
-        self._loss_scale = self._loss_scale and (state.get("loss_scale") or FIRST_LOSS_SCALE)
+        if self._loss_scale:
+            self._loss_scale = state.get("loss_scale") or FIRST_LOSS_SCALE
