@@ -16,15 +16,18 @@ def chroma_matrices(saturation: Floats, hue: Floats) -> Floats:
     sine = saturation * np.sin(2 * np.pi * hue)
     turns = np.zeros((len(hue), 3, 3))
     turns[:, 0, 0] = 1
-    turns[:, 1, 1] = turns[:, 2, 2] = cosine
+    turns[:, 1, 1] = cosine
     turns[:, 1, 2] = -sine
     turns[:, 2, 1] = sine
+    turns[:, 2, 2] = cosine
     matrices: Floats = _FROM_YIQ @ turns @ _TO_YIQ
     return matrices
 
 
 def tone_matrices(mixing: Floats, brightness: Floats, contrast: Floats) -> tuple[Floats, Floats]:
-    """Matrices for an image's pixels and for its band means; the result is the sum of both.
+    """(N, C, C) matrices for an image's pixels and for its band means, whose results add up:
+
+        brightness · (contrast · mixing·pixel + (1 − contrast) · anchor·means)
 
     Contrast pulls towards the mean luma of an RGB image, and towards each band's mean otherwise.
     """

@@ -7,6 +7,11 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+# It stands in for a sigma of 0, by which one cannot divide.
+_SMALLEST_SIGMA = 1e-3
+# A Gaussian's far tails would be subnormal numbers, which CPUs multiply very slowly.
+_LOWEST_EXPONENT = -30
+
 
 def resampling_matrices(start: Tensor, length: Tensor, source: int, target: int) -> Tensor:
     """(N, target, source) matrices that read `length` of an axis from `start`, both in 0..1.
@@ -27,14 +32,16 @@ def blur_matrices(sigma: Tensor, size: int) -> Tensor:
     """(N, size, size) Gaussian blurs. A sigma of 0 gives the identity."""
     positions = torch.arange(size, device=sigma.device, dtype=sigma.dtype)
     exponent = -0.5 * (positions[:, None] - positions).square()
-    exponent = exponent / sigma.clamp(min=1e-3).square()[:, None, None]
-    # The far tails would be subnormal numbers, which CPUs multiply very slowly.
-    weights = exponent.clamp_(min=-30).exp_()
+    exponent = exponent / sigma.clamp(min=_SMALLEST_SIGMA).square()[:, None, None]
+    weights = exponent.clamp_(min=_LOWEST_EXPONENT).exp_()
     return weights.div_(weights.sum(2, keepdim=True))
 
 
 def resample(images: Tensor, vertical: Tensor, horizontal: Tensor) -> Tensor:
-    """Apply the matrices to (N, C, H, W) images. The result is channels-last."""
+    """vertical·image·horizontalᵀ, for (N, C, H, W) images and (N, S, H) and (N, S, W) matrices.
+
+    The result is (N, C, S, S), channels-last, and costs O(N·C·H·S·(W + S)).
+    """
     count, channels, height, width = images.shape
     size = vertical.shape[1]
     # Each product transposes its operand, so the layout changes without a copy.
