@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import pairwise
+from itertools import pairwise, repeat
 from numbers import Integral, Real
 from typing import Any, Self
 
@@ -23,6 +23,8 @@ from homelearn.tasks.unit_rows import row_ids, sample_of
 JUDGED_ROWS = 1024
 # The fitted measures hold this many numbers of the table at most.
 MEASURED_NUMBERS = 2**24
+# With n_init="auto", the codes of one batch, over all restarts, hold about this many numbers.
+RESTART_NUMBERS = 8192
 
 
 @dataclass(frozen=True)
@@ -40,9 +42,11 @@ class Table:
         self.mean = X.mean(0, dtype=np.float64)
         ranges = np.ptp(X, axis=0).astype(np.float64)
         # A column that differs only by rounding is constant.
-        ranges[ranges <= 4 * np.finfo(X.dtype).eps * np.abs(self.mean)] = np.inf
+        rounding = 4 * np.finfo(X.dtype).eps * np.abs(self.mean)
+        ranges[ranges <= rounding] = np.inf
         rows = ((X - self.mean) / ranges).astype(np.float32)
-        length = float(np.sqrt(np.einsum("nd,nd->", rows, rows, dtype=np.float64) / len(X))) or 1.0
+        sum_of_squares = np.einsum("nd,nd->", rows, rows, dtype=np.float64)
+        length = float(np.sqrt(sum_of_squares / len(X))) or 1.0
         self.scale = ranges * length
         self._rows = torch.from_numpy(rows).div_(length)
         self._ids = row_ids(X)
@@ -51,17 +55,16 @@ class Table:
 
     def batches(self, size: int) -> Iterator[Batch]:
         """Without end. If the distinct rows fit in one batch, each batch is the whole table."""
-        whole = self._batch(np.arange(len(self._ids))) if self.distinct <= size else None
+        if self.distinct <= size:
+            yield from repeat(self._batch(np.arange(len(self._ids))))
         while True:
-            if whole is not None:
-                yield whole
-                continue
             order = self._rng.permutation(len(self._ids))
             yield from map(self._batch, np.array_split(order, len(order) // size))
 
     def _batch(self, indices: NDArray[np.intp]) -> Batch:
         _, first, counts = np.unique(self._ids[indices], return_index=True, return_counts=True)
-        return Batch(self._rows[indices[first]], torch.from_numpy(counts / len(indices)).float())
+        shares = torch.from_numpy(counts / len(indices)).float()
+        return Batch(self._rows[indices[first]], shares)
 
 
 class CodeNetworks(nn.Module):
@@ -72,14 +75,16 @@ class CodeNetworks(nn.Module):
         # Inputs have length 1, and a hidden layer's output has length near √width.
         scales = [spread] if len(widths) == 2 else [1.0, spread / widths[1] ** 0.5]
         self.weights = nn.ParameterList(
-            scale * torch.randn(copies, before, after)
-            for scale, (before, after) in zip(scales, pairwise(widths), strict=True)
+            scale * torch.randn(copies, inputs, outputs)
+            for scale, (inputs, outputs) in zip(scales, pairwise(widths), strict=True)
         )
         self.biases = nn.ParameterList(torch.zeros(copies, 1, width) for width in widths[1:])
 
     def forward(self, x: Tensor) -> Tensor:
         for layer, (weight, bias) in enumerate(zip(self.weights, self.biases, strict=True)):
-            x = (x.tanh() if layer else x) @ weight + bias
+            if layer > 0:
+                x = x.tanh()
+            x = x @ weight + bias
         return x
 
 
@@ -129,30 +134,33 @@ class CodeEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstim
         seed = int(check_random_state(self.random_state).randint(2**31 - 1))
         with seeded_torch(seed, "code networks"), torch.enable_grad():
             if self.n_neighbors:
-                sizes = self.n_components, self.hidden_units, self.n_neighbors
-                fitted = neighbours.fit_to_neighbours(X, *sizes, self._dependence)
+                fitted = neighbours.fit_to_neighbours(
+                    X, self.n_components, self.hidden_units, self.n_neighbors, self._dependence
+                )
             else:
                 fitted = self._fit_invertible(Table(X, np.random.default_rng(seed)))
         self.coefs_, self.intercepts_, self.objective_ = fitted
         self.n_iter_ = neighbours.STEPS if self.n_neighbors else self.max_iter
         self._n_features_out = self.n_components
 
-        codes = self._encode(
-            X := X[sample_of(len(X), max(JUDGED_ROWS, MEASURED_NUMBERS // X.shape[1]))]
-        )
+        most_rows = max(JUDGED_ROWS, MEASURED_NUMBERS // X.shape[1])
+        measured = X[sample_of(len(X), most_rows)]
+        codes = self._encode(measured)
         self.binariness_ = measures.binariness(codes)
-        self.invertibility_ = measures.invertibility(X, codes)
+        self.invertibility_ = measures.invertibility(measured, codes)
         self.total_correlation_ = measures.total_correlation(codes)
         return self
 
     def _fit_invertible(self, table: Table) -> neighbours.Layers:
-        hidden = [self.hidden_units] * bool(self.hidden_units)
+        hidden = [self.hidden_units] if self.hidden_units else []
         widths = [len(table.mean), *hidden, self.n_components]
         networks = CodeNetworks(widths, self._restarts(table), self.init_scale).float()
-        objectives = self._train(networks, table, next(table.batches(JUDGED_ROWS)))
+        judged = next(table.batches(JUDGED_ROWS))
+        objectives = self._train(networks, table, judged)
         best = int(objectives.nan_to_num(torch.inf).argmin())
         weights = [weight[best].detach().double().numpy() for weight in networks.weights]
         biases = [bias[best, 0].detach().double().numpy() for bias in networks.biases]
+        # The first layer absorbs the table's scaling, so that it takes rows in their own units.
         weights[0] = weights[0] / table.scale[:, None]
         biases[0] = biases[0] - table.mean @ weights[0]
         return weights, biases, float(objectives[best])
@@ -164,7 +172,9 @@ class CodeEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstim
 
     def _encode(self, X: NDArray[Any]) -> NDArray[Any]:
         for layer, (weight, bias) in enumerate(zip(self.coefs_, self.intercepts_, strict=True)):
-            X = (np.tanh(X) if layer else X) @ weight + bias
+            if layer > 0:
+                X = np.tanh(X)
+            X = X @ weight + bias
         codes: NDArray[Any] = expit(X)
         return codes
 
@@ -173,4 +183,4 @@ class CodeEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstim
             return int(self.n_init)
         # Small problems have the worst local minima, and restarts cost them next to nothing.
         size = min(table.distinct, self.batch_size) * self.n_components
-        return max(1, min(self._most_restarts, 8192 // size))
+        return max(1, min(self._most_restarts, RESTART_NUMBERS // size))

@@ -14,6 +14,8 @@ from homelearn.moments.inputs import standardise
 BINARY_WEIGHT = 0.1
 # In longer codes equal rows are too rare to learn from, so the products are damped.
 UNDAMPED_BITS = 6
+# The kernel forms all 2^units subsets of a group, so the groups are small.
+_UNITS_A_GROUP = 4
 
 
 class FactorialCode(CodeEstimator):
@@ -82,55 +84,52 @@ class FactorialCode(CodeEstimator):
         optimiser = torch.optim.Adam(
             networks.parameters(), self.learning_rate, betas=(0.9, 0.99), fused=True
         )
-        is_whole = table.distinct <= self.batch_size
+        damping = min(1.0, UNDAMPED_BITS / self.n_components)
+        has_minibatches = table.distinct > self.batch_size
         for step, batch in enumerate(islice(table.batches(self.batch_size), self.max_iter)):
-            if not is_whole:
-                optimiser.param_groups[0]["lr"] = self.learning_rate * min(
-                    1, 2 - 2 * step / self.max_iter
-                )
+            if has_minibatches:
+                decay = min(1, 2 - 2 * step / self.max_iter)
+                optimiser.param_groups[0]["lr"] = self.learning_rate * decay
             optimiser.zero_grad()
-            objective(networks(batch.rows), batch, self._damping()).sum().backward()
+            objective(networks(batch.rows), batch, damping).sum().backward()
             optimiser.step()
         with torch.no_grad():
-            return torch.cat(
-                [
-                    objective(logits[None], judged, self._damping())
-                    for logits in networks(judged.rows)
-                ]
-            )
+            restarts = networks(judged.rows)
+            return torch.cat([objective(logits[None], judged, damping) for logits in restarts])
 
     def _dependence(self, signs: Tensor) -> Tensor:
         bits = self.n_components
-        weights = {k: self.dependence_weight * bits / 4 for k in self.orders if k <= bits}
+        weight = self.dependence_weight * bits / 4
+        weights = {order: weight for order in self.orders if order <= bits}
         if not weights:
             return signs.new_zeros(())
-        return weighted_energy(standardise(signs), weights, unbiased=True)[0]
-
-    def _damping(self) -> float:
-        return min(1.0, UNDAMPED_BITS / self.n_components)
+        total, _ = weighted_energy(standardise(signs), weights, unbiased=True)
+        return total
 
 
 def objective(logits: Tensor, batch: Batch, damping: float = 1.0) -> Tensor:
-    """For logits of shape (copies, N, units), each copy's objective."""
+    """Each copy's objective, as `FactorialCode` defines it, for (copies, N, units) logits.
+
+    It costs O(copies·N²·units).
+    """
     signs = (logits / 2).tanh()
     pairs = batch.shares[:, None] * batch.shares
     different = pairs * (1 - torch.eye(len(pairs)))
     centred = signs - (batch.shares @ signs)[:, None]
-    collisions = (_kernel(signs, damping) * different).sum((1, 2)) / different.sum().clamp(
-        min=1e-12
-    )
+    collisions = (_kernel(signs, damping) * different).sum((1, 2))
+    collisions = collisions / different.sum().clamp(min=1e-12)
     dependence = (_kernel(centred, damping) * pairs).sum((1, 2))
     softness = (1 - signs.square()).mean(2) @ batch.shares
     return (collisions + dependence).log() + BINARY_WEIGHT * softness
 
 
 def _kernel(signs: Tensor, damping: float) -> Tensor:
-    """Π_d (1 + damping·s_nd·s_md), a few units at a time.
+    """Π_d (1 + damping·s_nd·s_md), from (copies, N, units) to (copies, N, N), a group at a time.
 
     The product over a group of units is the inner product of all their subsets' products.
     """
     result = None
-    for group in (signs * damping**0.5).split(4, dim=2):
+    for group in (signs * damping**0.5).split(_UNITS_A_GROUP, dim=2):
         subsets = torch.ones_like(group[:, :, :1])
         for unit in group.split(1, dim=2):
             subsets = torch.cat([subsets, subsets * unit], dim=2)

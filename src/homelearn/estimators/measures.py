@@ -18,7 +18,9 @@ def binariness(codes: NDArray[Any]) -> float:
 def invertibility(inputs: NDArray[Any], codes: NDArray[Any]) -> float:
     """The share of the rows' entropy that the rounded code keeps: 1 if no two inputs share one."""
     available = _entropy(inputs)
-    return min(1.0, _entropy(codes > 0.5) / available) if available else 1.0
+    if available == 0:
+        return 1.0
+    return min(1.0, _entropy(codes > 0.5) / available)
 
 
 def total_correlation(codes: NDArray[Any]) -> float:
@@ -27,7 +29,8 @@ def total_correlation(codes: NDArray[Any]) -> float:
     It counts codes, so it is overstated where there are not many more rows than 2^components.
     """
     bits = codes > 0.5
-    return max(0.0, sum(_entropy(bit[:, None]) for bit in bits.T) - _entropy(bits))
+    marginal_entropies = sum(_entropy(bit[:, None]) for bit in bits.T)
+    return max(0.0, marginal_entropies - _entropy(bits))
 
 
 def _entropy(rows: NDArray[Any]) -> float:

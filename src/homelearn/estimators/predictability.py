@@ -17,6 +17,11 @@ from homelearn.moments.inputs import standardise
 MOST_UNITS_JUDGED_EXACTLY = 6
 JUDGING_STEPS = 100
 PREDICTOR_RIDGE = 0.1
+ADAM_BETAS = (0.5, 0.99)
+ONLINE_RATE_SHARE = 0.2
+# One row has no mean of its own, so on-line updates keep a running one, which moves at this rate.
+ONLINE_MEAN_RATE = 0.05
+MOST_UNITS_AT_FULL_RATE = 4
 
 
 class PredictabilityMinimization(CodeEstimator):
@@ -96,8 +101,9 @@ class PredictabilityMinimization(CodeEstimator):
             ("objective", ("error", "variance")),
             ("update", ("batch", "online")),
         ):
-            if getattr(self, name) not in choices:
-                raise ValueError(f"{name} must be one of {choices}, got {getattr(self, name)!r}.")
+            value = getattr(self, name)
+            if value not in choices:
+                raise ValueError(f"{name} must be one of {choices}, got {value!r}.")
 
     def _dependence(self, signs: Tensor) -> Tensor:
         # A unit's least squared error, given all the others, is 1 over its diagonal entry in the
@@ -109,17 +115,24 @@ class PredictabilityMinimization(CodeEstimator):
 
     def _train(self, networks: CodeNetworks, table: Table, judged: Batch) -> Tensor:
         copies = len(networks.weights[0])
-        online = self.update == "online"
+        if self.update == "online":
+            batch_size = 1
+            rate_share = ONLINE_RATE_SHARE
+            mean_rate = ONLINE_MEAN_RATE
+        else:
+            batch_size = self.batch_size
+            rate_share = 1.0
+            mean_rate = 1.0
+        code_rate = rate_share * self.learning_rate
+        shrinkage = max(1, self.n_components / MOST_UNITS_AT_FULL_RATE) ** 0.5
+        predictor_rate = rate_share * self.predictor_learning_rate / shrinkage
+
         predictors = UnitPredictors(self.n_components, self.predictor_hidden_units, copies).float()
-        slowing = 0.2 if online else 1.0
-        predictor_rate = (
-            slowing * self.predictor_learning_rate / max(1, self.n_components / 4) ** 0.5
+        code_optimiser = torch.optim.Adam(
+            networks.parameters(), code_rate, betas=ADAM_BETAS, fused=True
         )
-        of_codes = torch.optim.Adam(
-            networks.parameters(), slowing * self.learning_rate, betas=(0.5, 0.99), fused=True
-        )
-        of_predictors = torch.optim.Adam(
-            predictors.parameters(), predictor_rate, betas=(0.5, 0.99), fused=True
+        predictor_optimiser = torch.optim.Adam(
+            predictors.parameters(), predictor_rate, betas=ADAM_BETAS, fused=True
         )
 
         def predict(codes: Tensor) -> Tensor:
@@ -128,25 +141,23 @@ class PredictabilityMinimization(CodeEstimator):
 
         def train_predictors(codes: Tensor, shares: Tensor, steps: int) -> None:
             for _ in range(steps):
-                of_predictors.zero_grad()
+                predictor_optimiser.zero_grad()
                 prediction_error(codes, predict(codes), shares).sum().backward()
-                of_predictors.step()
+                predictor_optimiser.step()
 
         means = torch.full((copies, 1, self.n_components), 0.5)
-        for batch in islice(table.batches(1 if online else self.batch_size), self.max_iter):
+        for batch in islice(table.batches(batch_size), self.max_iter):
             codes = networks(batch.rows).sigmoid()
             train_predictors(codes.detach(), batch.shares, self.predictor_steps)
             if self.objective == "error":
                 gain = prediction_error(codes, predict(codes).detach(), batch.shares)
             else:
-                # One row has no mean of its own, so on-line updates keep a running one.
-                means = means.lerp(
-                    (batch.shares @ codes.detach())[:, None], 0.05 if online else 1.0
-                )
+                batch_means = batch.shares @ codes.detach()
+                means = means.lerp(batch_means[:, None], mean_rate)
                 gain = unpredicted_variance(codes, predict(codes), batch.shares, means)
-            of_codes.zero_grad()
+            code_optimiser.zero_grad()
             (-gain.sum()).backward()
-            of_codes.step()
+            code_optimiser.step()
 
         codes = networks(judged.rows).sigmoid().detach()
         if self.n_components <= MOST_UNITS_JUDGED_EXACTLY:
@@ -158,14 +169,22 @@ class PredictabilityMinimization(CodeEstimator):
 
 
 def conditional_expectations(codes: Tensor, shares: Tensor) -> Tensor:
-    """Perfect predictors: each unit's mean over the rows in which the other bits are the same."""
-    places = 2 ** torch.arange(codes.shape[-1])
-    bits = (codes > 0.5) * places
-    contexts = bits.sum(-1, keepdim=True) - bits
-    table = codes.new_zeros(*codes.shape[:-2], 2 ** codes.shape[-1], codes.shape[-1])
+    """Perfect predictors: each unit's mean over the rows in which the other bits are the same.
+
+    The codes and the result are (..., N, units). Each copy costs O((N + 2^units)·units).
+    """
+    units = codes.shape[-1]
+    powers_of_two = 2 ** torch.arange(units)
+    bit_values = torch.where(codes > 0.5, powers_of_two, 0)
+    # A unit's context is the row's code as a number, with that unit's bit cleared.
+    contexts = bit_values.sum(-1, keepdim=True) - bit_values
+    table = codes.new_zeros(*codes.shape[:-2], 2**units, units)
+
+    def sum_over_context(values: Tensor) -> Tensor:
+        return table.scatter_add(-2, contexts, values).gather(-2, contexts)
+
     weights = shares[:, None].expand_as(codes)
-    totals = table.scatter_add(-2, contexts, weights * codes).gather(-2, contexts)
-    return totals / table.scatter_add(-2, contexts, weights).gather(-2, contexts)
+    return sum_over_context(weights * codes) / sum_over_context(weights)
 
 
 def prediction_error(codes: Tensor, predictions: Tensor, shares: Tensor) -> Tensor:
