@@ -1,24 +1,20 @@
 """The audit: how much the features of any embeddings repeat each other."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import torch
+import torch.nn.functional as F
 from numpy.typing import NDArray
 from torch import Tensor
 
 from homelearn.core.seeds import generator
 from homelearn.errors import HomelearnError
-from homelearn.tasks.audit.dependence import (
-    SHUFFLES,
-    order_tests,
-    tests_beyond_correlation,
-    whiten,
-    whitenable,
-)
-from homelearn.tasks.audit.predictability import predictability
+from homelearn.moments.inputs import widen
+from homelearn.tasks.audit.dependence import SHUFFLES, order_tests, whiten, whitenable
+from homelearn.tasks.audit.predictability import Names, predictability
 from homelearn.tasks.audit.result import Audit
 from homelearn.tasks.audit.triples import dependent_triples, triple_detection_limit
 from homelearn.tasks.audit.verdict import verdict
@@ -30,8 +26,8 @@ MOST_ROWS = 10_000
 MOST_NUMBERS = 20_000_000
 MOST_FEATURES = 512
 DUPLICATE_CORRELATION = 0.995
-CURVED_GAIN = 0.2
-_FEWEST_ROWS_FOR_CURVES = 200
+# A spread of this share of a feature's largest value is about float32's rounding.
+DEAD_SPREAD = 1e-7
 
 
 @dataclass(frozen=True)
@@ -45,12 +41,13 @@ class Sample:
 
 def rows_to_sample(rows: int, features: int, seed: int) -> NDArray[np.int64]:
     most = min(MOST_ROWS, max(1000, MOST_NUMBERS // max(features, 1)))
-    return np.sort(generator(seed, "audit rows").choice(rows, min(rows, most), replace=False))
+    drawn = generator(seed, "audit rows").choice(rows, min(rows, most), replace=False)
+    return np.sort(drawn)
 
 
 def sample_of(array: Any, seed: int) -> Sample:
     if isinstance(array, Tensor):
-        array = (array if array.dtype == torch.float64 else array.float()).numpy(force=True)
+        array = widen(array).numpy(force=True)
     try:
         array = np.asarray(array)
     except ValueError as error:
@@ -63,21 +60,23 @@ def sample_of(array: Any, seed: int) -> Sample:
 
 
 def audit_sample(sample: Sample, seed: int = 0, most_features: int = MOST_FEATURES) -> Audit:
-    values = _checked(distinct := _without_repeats(sample))
+    names: Names = sample.names or range(sample.values.shape[1])
+    values = _checked(_without_repeats(sample.values), names)
     rng = generator(seed, "audit")
     values = values[torch.from_numpy(rng.permutation(len(values)))]
-    names: Sequence[int | str] = sample.names or range(values.shape[1])
 
-    spread = values.std(0, correction=0)
-    is_dead = spread <= 1e-7 * values.abs().amax(0)
+    is_dead = values.std(0, correction=0) <= DEAD_SPREAD * values.abs().amax(0)
     live = (~is_dead).nonzero()[:, 0]
+    live_names = [names[index] for index in live.tolist()]
+    dead_names = [names[index] for index in is_dead.nonzero()[:, 0].tolist()]
     z = _standardised(values[:, live])
     drawn = np.sort(rng.permutation(len(live))[:most_features])
     tested = z[:, drawn]
-    tested_names = [names[i] for i in live[drawn].tolist()]
     # Shuffles cost rows² × features each, and there are hundreds.
-    shuffled = _standardised(tested[: 2000 if len(drawn) <= 128 else 1000].double())
+    most_shuffled_rows = 2000 if len(drawn) <= 128 else 1000
+    shuffled = _standardised(tested[:most_shuffled_rows].double())
     whitened = whitenable(shuffled)
+    is_low_rank = len(names) > 4 and collapse(F.pad(z, (0, len(dead_names)))) is not None
 
     result: dict[str, Any] = {
         "rows": sample.total_rows,
@@ -85,43 +84,45 @@ def audit_sample(sample: Sample, seed: int = 0, most_features: int = MOST_FEATUR
         "sampling": {
             "seed": seed,
             "rows": len(z),
-            "repeated_rows": len(sample.values) - len(distinct.values),
+            "repeated_rows": len(sample.values) - len(z),
             "features_tested": len(drawn),
             "rows_in_moment_tests": len(shuffled),
             "features_whitened": len(whitened),
             "shuffles": SHUFFLES,
         },
         "effective_rank": effective_rank(z) if len(live) else 0.0,
-        "collapsed": len(live) == 0 or (len(names) > 4 and _is_low_rank(z, len(names))),
-        "dead_features": [names[i] for i in is_dead.nonzero()[:, 0].tolist()],
-        "duplicate_features": [[names[int(live[i])] for i in pair] for pair in _duplicates(z)],
-        "orders": order_tests(shuffled, rng),
-        "orders_whitened": tests_beyond_correlation(shuffled[:, whitened], rng),
-        **_named_dependence(tested, tested_names),
+        "collapsed": len(live) == 0 or is_low_rank,
+        "dead_features": dead_names,
+        "duplicate_features": _duplicates(z, live_names),
+        "orders": order_tests(shuffled, rng, whitened=False),
+        "orders_whitened": order_tests(shuffled[:, whitened], rng, whitened=True),
+        **_named_dependence(tested, [live_names[index] for index in drawn]),
     }
     return Audit(**result, verdict=verdict(result))
 
 
-def _without_repeats(sample: Sample) -> Sample:
+def _without_repeats(values: NDArray[Any]) -> NDArray[Any]:
     """A repeat is no new evidence. But rows of a few discrete values repeat by chance, and stay."""
-    if not sample.values.size or len(firsts := distinct_rows(sample.values)) == len(sample.values):
-        return sample
-    richest = max(len(np.unique(column)) for column in sample.values.T)
-    if richest < max(FEWEST_ROWS, len(firsts) / 2):
-        return sample
-    return replace(sample, values=sample.values[firsts])
+    if not values.size:
+        return values
+    firsts = distinct_rows(values)
+    if len(firsts) == len(values):
+        return values
+    most_levels = max(len(np.unique(column)) for column in values.T)
+    is_discrete = most_levels < max(FEWEST_ROWS, len(firsts) / 2)
+    return values if is_discrete else values[firsts]
 
 
-def _checked(sample: Sample) -> Tensor:
-    rows, features = sample.values.shape
+def _checked(array: NDArray[Any], names: Names) -> Tensor:
+    rows, features = array.shape
     if rows < FEWEST_ROWS or features < 2:
         raise HomelearnError(
             f"An audit needs {FEWEST_ROWS} rows and 2 features or more, got {rows} × {features}."
         )
-    values = torch.from_numpy(sample.values.astype(np.float64))
-    if len(bad := (~values.isfinite()).nonzero()):
-        column = int(bad[0, 1])
-        feature = sample.names[column] if sample.names else column
+    values = torch.from_numpy(array.astype(np.float64))
+    not_finite = (~values.isfinite()).nonzero()
+    if len(not_finite):
+        feature = names[int(not_finite[0, 1])]
         raise HomelearnError(f"The embeddings hold NaN or infinity, as in feature {feature!r}.")
     return values
 
@@ -129,47 +130,29 @@ def _checked(sample: Sample) -> Tensor:
 def _standardised(values: Tensor) -> Tensor:
     """Without the losses' epsilon, so that the unit of the embeddings cannot matter."""
     centred = values - values.mean(0)
-    return (centred / centred.square().mean(0).sqrt().clamp(min=1e-300)).float()
+    std = centred.square().mean(0).sqrt()
+    return (centred / std.clamp(min=1e-300)).float()
 
 
-def _is_low_rank(z: Tensor, features: int) -> bool:
-    return collapse(torch.nn.functional.pad(z, (0, features - z.shape[1]))) is not None
+def _duplicates(z: Tensor, names: Names) -> list[list[int | str]]:
+    """Each feature that repeats an earlier one, after the first that it repeats."""
+    is_alike = (z.T @ z).abs_() > DUPLICATE_CORRELATION * len(z)
+    repeats = is_alike.tril_(-1).numpy()
+    return [[names[row.argmax()], names[copy]] for copy, row in enumerate(repeats) if row.any()]
 
 
-def _duplicates(z: Tensor) -> list[tuple[int, int]]:
-    """Each feature that repeats an earlier one, beside the first that it repeats."""
-    repeats = ((z.T @ z).abs_() > DUPLICATE_CORRELATION * len(z)).tril_(-1)
-    return [(int(repeats[i].int().argmax()), i) for i in repeats.any(1).nonzero()[:, 0].tolist()]
-
-
-def _named_dependence(z: Tensor, names: Sequence[int | str]) -> dict[str, Any]:
+def _named_dependence(z: Tensor, names: Names) -> dict[str, Any]:
     if z.shape[1] < 2:
         nothing = {"triple_detection_limit": None, "predictability": None}
         return {"triples": [], "features_searched": 0, **nothing}
     columns = whitenable(z)
-    triples = [
-        ([columns[i] for i in triple], moment)
-        for triple, moment in dependent_triples(whiten(z[:, columns]))
-    ]
-    fit = predictability(z, [triple for triple, _ in triples])
-    gain = fit.nonlinear - fit.linear
-    curved = [i for i in gain.argsort(descending=True).tolist() if gain[i] > CURVED_GAIN]
+    moments = dependent_triples(whiten(z[:, columns]), columns)
     return {
-        "triples": [{"features": [names[i] for i in t], "moment": moment} for t, moment in triples],
+        "triples": [
+            {"features": [names[index] for index in triple], "moment": moment}
+            for triple, moment in moments.items()
+        ],
         "features_searched": len(columns),
         "triple_detection_limit": triple_detection_limit(len(z), len(columns)),
-        "predictability": {
-            "features": list(names),
-            "linear": fit.linear.tolist(),
-            "nonlinear": fit.nonlinear.tolist(),
-            "curved": [
-                {
-                    "feature": names[i],
-                    "from": [names[source] for source in fit.sources[i]],
-                    "linear": float(fit.linear[i]),
-                    "nonlinear": float(fit.nonlinear[i]),
-                }
-                for i in (curved if len(z) >= _FEWEST_ROWS_FOR_CURVES else [])
-            ],
-        },
+        "predictability": predictability(z, names, list(moments)),
     }

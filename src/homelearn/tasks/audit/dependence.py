@@ -1,7 +1,6 @@
 """Mixed moments of orders 2 to 4, beside a null in which each feature is shuffled on its own."""
 
 import math
-from collections.abc import Callable
 from typing import TypedDict
 
 import numpy as np
@@ -13,6 +12,8 @@ from homelearn.moments.values import low_order_energies
 SHUFFLES = 199
 # With fewer rows a feature than this, whitening would mostly fit noise.
 ROWS_A_WHITENED_FEATURE = 4
+# A feature is a mix of others if they leave no more than this share of its variance unexplained.
+MIX_TOLERANCE = 1e-3
 
 
 class OrderTest(TypedDict):
@@ -23,15 +24,35 @@ class OrderTest(TypedDict):
     """The size at which one lone moment would be found about half of the time."""
 
 
-def order_tests(z: Tensor, rng: np.random.Generator) -> dict[str, OrderTest]:
-    """Tests of standardised `z` against independence, for each order up to 4 that it has."""
-    return _against_shuffles(z, rng, lambda shuffled: shuffled)
+def order_tests(z: Tensor, rng: np.random.Generator, whitened: bool) -> dict[str, OrderTest]:
+    """Tests of standardised (N, D) `z` against independence, for each order up to 4 that it has.
 
-
-def tests_beyond_correlation(z: Tensor, rng: np.random.Generator) -> dict[str, OrderTest]:
-    """The same for orders 3 and 4, with `z` and every shuffle whitened."""
-    tests = _against_shuffles(whiten(z), rng, whiten)
-    return {order: test for order, test in tests.items() if order != "2"}
+    If `whitened`, so are `z` and every shuffle, which leaves nothing to test at order 2.
+    """
+    if z.shape[1] < 2:
+        return {}
+    if whitened:
+        z = whiten(z)
+    columns = z.T.contiguous().numpy()
+    nulls = []
+    for _ in range(SHUFFLES):
+        shuffled = torch.from_numpy(rng.permuted(columns, axis=1)).T
+        nulls.append(low_order_energies(whiten(shuffled) if whitened else shuffled))
+    tests = {}
+    by_order = zip(low_order_energies(z), torch.stack(nulls).T, strict=True)
+    for order, (energy, null) in enumerate(by_order, start=2):
+        if whitened and order == 2:
+            continue
+        # Discrete features tie with their shuffles, and rounding must not break the tie.
+        as_large = int((null >= energy * (1 - 1e-6)).sum())
+        margin = float(null.quantile(0.95) - null.median())
+        tests[str(order)] = OrderTest(
+            energy=float(energy),
+            null_energy=float(null.mean()),
+            p_value=(1 + as_large) / (1 + SHUFFLES),
+            detection_limit=math.sqrt(margin * math.comb(z.shape[1], order)),
+        )
+    return tests
 
 
 def whitenable(z: Tensor) -> list[int]:
@@ -45,39 +66,14 @@ def whitenable(z: Tensor) -> list[int]:
         if len(columns) >= len(z) // ROWS_A_WHITENED_FEATURE:
             break
         pivot = unexplained[column].clone()
-        if pivot[column] > 1e-3:
+        if pivot[column] > MIX_TOLERANCE:
             unexplained.addr_(pivot, pivot, alpha=-1 / float(pivot[column]))
             columns.append(column)
     return columns
 
 
 def whiten(z: Tensor) -> Tensor:
-    """ZCA: the uncorrelated features nearest to centred `z`."""
+    """ZCA: Z·(ZᵀZ/N)^(−½), the uncorrelated features nearest to centred `z`, in O(N·D² + D³)."""
     variances, axes = torch.linalg.eigh((z.T @ z / len(z)).double())
-    white: Tensor = z @ ((axes * variances.clamp(min=1e-8).rsqrt()) @ axes.T).to(z.dtype)
-    return white
-
-
-def _against_shuffles(
-    z: Tensor, rng: np.random.Generator, prepare: Callable[[Tensor], Tensor]
-) -> dict[str, OrderTest]:
-    if z.shape[1] < 2:
-        return {}
-    columns = z.T.contiguous().numpy()
-    nulls = torch.stack(
-        [
-            low_order_energies(prepare(torch.from_numpy(rng.permuted(columns, axis=1)).T))
-            for _ in range(SHUFFLES)
-        ]
-    )
-    tests = {}
-    for order, (energy, null) in enumerate(zip(low_order_energies(z), nulls.T, strict=True), 2):
-        margin = float(null.quantile(0.95) - null.median())
-        tests[str(order)] = OrderTest(
-            energy=float(energy),
-            null_energy=float(null.mean()),
-            # Discrete features tie with their shuffles, and rounding must not break the tie.
-            p_value=(1 + int((null >= energy * (1 - 1e-6)).sum())) / (1 + SHUFFLES),
-            detection_limit=math.sqrt(margin * math.comb(z.shape[1], order)),
-        )
-    return tests
+    inverse_root: Tensor = (axes * variances.clamp(min=1e-8).rsqrt()) @ axes.T
+    return z @ inverse_root.to(z.dtype)

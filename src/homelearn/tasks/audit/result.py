@@ -24,16 +24,16 @@ class Audit(Result):
     verdict: str
 
     def blocks(self) -> Blocks:
-        rows = [
-            [f"{order}{kind}", *(f"{value:.3g}" for value in test.values())]
-            for kind, tests in (("", self.orders), (", whitened", self.orders_whitened))
-            for order, test in tests.items()
-        ]
+        table = [["Order", "Energy", "Shuffled", "p-value", "Lone moment needed"]]
+        for suffix, tests in (("", self.orders), (", whitened", self.orders_whitened)):
+            for order, test in tests.items():
+                figures = [f"{value:.3g}" for value in test.values()]
+                table.append([f"{order}{suffix}", *figures])
         return [
             sampling_note(self),
             f"Effective rank: {self.effective_rank:.1f} of {self.features}. Dead features: "
             f"{len(self.dead_features)}. Duplicates: {len(self.duplicate_features)}.",
-            [["Order", "Energy", "Shuffled", "p-value", "Lone moment needed"], *rows],
+            table,
             predictability_note(self),
             f"Verdict: {self.verdict}",
         ]

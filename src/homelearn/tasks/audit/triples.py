@@ -9,24 +9,28 @@ CANDIDATES = 10
 CONFIRMATION = 4.0
 
 
-def dependent_triples(z: Tensor) -> list[tuple[list[int], float]]:
-    """The triples with the largest moments in half of the rows that the other half confirms."""
+def dependent_triples(z: Tensor, features: list[int]) -> dict[tuple[int, ...], float]:
+    """The largest third moments in half of the rows that the other half confirms, in O(N·D³).
+
+    `z` is (N, D), and the keys are triples of `features`, which number its columns.
+    """
     searched, held_out = z.tensor_split(2)
     # Heavy tails would otherwise fill the candidates with the triples of one outlying row.
     columns = searched.clamp(-3, 3).T.contiguous()
     candidates: list[tuple[float, list[int]]] = []
     for middle in range(1, len(columns) - 1):
         moments = ((columns[:middle] * columns[middle]) @ columns[middle + 1 :].T).abs_()
-        sizes, places = moments.flatten().topk(min(CANDIDATES, moments.numel()))
-        for size, place in zip(sizes.tolist(), places.tolist(), strict=True):
-            first, last = divmod(place, moments.shape[1])
+        sizes, indices = moments.flatten().topk(min(CANDIDATES, moments.numel()))
+        for size, index in zip(sizes.tolist(), indices.tolist(), strict=True):
+            first, last = divmod(index, moments.shape[1])
             candidates.append((size, [first, middle, middle + 1 + last]))
 
-    confirmed = []
+    confirmed = {}
     for _, triple in sorted(candidates, reverse=True)[:CANDIDATES]:
         products = held_out[:, triple].prod(1)
         if products.sum().abs() > CONFIRMATION * products.norm():
-            confirmed.append((triple, float(z[:, triple].prod(1).mean())))
+            moment = float(z[:, triple].prod(1).mean())
+            confirmed[tuple(features[column] for column in triple)] = moment
     return confirmed
 
 

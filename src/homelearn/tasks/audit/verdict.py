@@ -14,10 +14,8 @@ SIGNIFICANT = 0.01
 
 
 def verdict(audit: Figures) -> str:
-    found = list(_findings(audit))
-    if not found:
-        found = ["No redundancy was found: the features look independent."]
-    return " ".join([*found, *_limits(audit)])
+    findings = list(_findings(audit)) or ["No redundancy was found: the features look independent."]
+    return " ".join([*findings, *_limits(audit)])
 
 
 def sampling_note(audit: Figures) -> str:
@@ -46,36 +44,44 @@ def _findings(audit: Figures) -> Iterator[str]:
             f"The embeddings have collapsed: their effective rank is {audit['effective_rank']:.1f} "
             f"of {audit['features']}."
         )
-    if dead := audit["dead_features"]:
-        yield f"Dead features, which never vary: {some_of(dead)}."
-    if pairs := audit["duplicate_features"]:
-        yield f"Duplicate features: {some_of([f'{b} repeats {a}' for a, b in pairs])}."
-    if (second := audit["orders"].get("2")) and second["p_value"] <= SIGNIFICANT:
-        size = max(0.0, second["energy"] - second["null_energy"]) ** 0.5
-        yield f"The features are correlated, typically by {size:.2f}."
-    beyond = [o for o, test in audit["orders_whitened"].items() if test["p_value"] <= SIGNIFICANT]
-    raw = [o for o, test in audit["orders"].items() if o != "2" and test["p_value"] <= SIGNIFICANT]
-    if beyond:
-        yield f"There is dependence of order {' and '.join(beyond)} beyond the correlations."
-    elif raw:
-        yield f"Moments of order {' and '.join(raw)} are raised, but not after whitening."
-    if triples := [f"({some_of(triple['features'])})" for triple in audit["triples"]]:
+    if audit["dead_features"]:
+        yield f"Dead features, which never vary: {some_of(audit['dead_features'])}."
+    duplicates = [f"{copy} repeats {original}" for original, copy in audit["duplicate_features"]]
+    if duplicates:
+        yield f"Duplicate features: {some_of(duplicates)}."
+    raised = _significant_orders(audit["orders"])
+    whitened = _significant_orders(audit["orders_whitened"])
+    if "2" in raised:
+        raised.remove("2")
+        excess = audit["orders"]["2"]["energy"] - audit["orders"]["2"]["null_energy"]
+        yield f"The features are correlated, typically by {max(0.0, excess) ** 0.5:.2f}."
+    if whitened:
+        yield f"There is dependence of order {' and '.join(whitened)} beyond the correlations."
+    elif raised:
+        yield f"Moments of order {' and '.join(raised)} are raised, but not after whitening."
+    triples = [f"({some_of(triple['features'])})" for triple in audit["triples"]]
+    if triples:
         yield f"These features depend on each other in threes: {some_of(triples, 3)}."
-    if curved := (audit["predictability"] or {}).get("curved"):
-        named = [
-            f"{each['feature']} from {' and '.join(map(str, each['from']))}" for each in curved
-        ]
+    curves = audit["predictability"]["curved"] if audit["predictability"] else []
+    named = [f"{fit['feature']} from {' and '.join(map(str, fit['from']))}" for fit in curves]
+    if named:
         yield f"Some features are predicted by a curve or a product of others: {some_of(named, 3)}."
 
 
+def _significant_orders(tests: Figures) -> list[str]:
+    return [order for order, test in tests.items() if test["p_value"] <= SIGNIFICANT]
+
+
 def _limits(audit: Figures) -> Iterator[str]:
-    if repeats := audit["sampling"]["repeated_rows"]:
-        yield f"{repeats} repeated rows were left out."
-    if (limit := audit["triple_detection_limit"]) is not None:
-        yield (
-            f"Detection limit: one triple with a mixed moment under {limit:.2f} would probably be "
-            "missed (an exact XOR has 1), as would dependence that begins above order 4."
-        )
+    if audit["sampling"]["repeated_rows"]:
+        yield f"{audit['sampling']['repeated_rows']} repeated rows were left out."
+    limit = audit["triple_detection_limit"]
+    if limit is None:
+        return
+    yield (
+        f"Detection limit: one triple with a mixed moment under {limit:.2f} would probably be "
+        "missed (an exact XOR has 1), as would dependence that begins above order 4."
+    )
     searched = audit["features_searched"]
-    if limit is not None and searched < audit["features"]:
+    if searched < audit["features"]:
         yield f"Triples were sought among only {searched} of the {audit['features']} features."
