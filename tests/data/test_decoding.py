@@ -9,7 +9,7 @@ import torch
 from images import save
 from PIL import Image
 
-from homelearn.data.images.decode import decode
+from homelearn.data.images.decode import decode, read_header
 from homelearn.data.images.preprocessing import Preprocessing
 from homelearn.data.images.raster import UnreadableImage
 from homelearn.data.sources.opening import open_source
@@ -30,10 +30,14 @@ def deep(samples):
     return samples.astype(np.uint16) * 257
 
 
-def exif_rotated(path):
+def exif_of(orientation):
     exif = Image.Exif()
-    exif[0x0112] = 6
-    save(path, np.rot90(COLOUR).copy(), format="JPEG", exif=exif, quality=98, subsampling=0)
+    exif[0x0112] = orientation
+    return exif
+
+
+def exif_rotated(path):
+    save(path, np.rot90(COLOUR).copy(), format="JPEG", exif=exif_of(6), quality=98, subsampling=0)
 
 
 def palette(path):
@@ -80,11 +84,29 @@ def test_awkward_files_give_the_clean_pixels(name, tmp_path):
 
 @pytest.mark.parametrize("orientation", range(1, 9))
 def test_tiff_and_png_orientations_agree(orientation, tmp_path):
-    exif = Image.Exif()
-    exif[0x0112] = orientation
-    save(tmp_path / "a.png", COLOUR, exif=exif)
+    save(tmp_path / "a.png", COLOUR, exif=exif_of(orientation))
     tifffile.imwrite(tmp_path / "a.tif", COLOUR, extratags=[(274, "H", 1, orientation)])
     assert np.array_equal(pixels(tmp_path / "a.tif"), pixels(tmp_path / "a.png"))
+
+
+@pytest.mark.parametrize("suffix", ["jpg", "png", "webp", "avif", "tif"])
+@pytest.mark.parametrize("orientation", range(1, 9))
+def test_a_header_has_the_upright_size_and_decodes_nothing(
+    suffix, orientation, tmp_path, monkeypatch
+):
+    path = save(tmp_path / f"a.{suffix}", COLOUR, exif=exif_of(orientation))
+    size = (48, 32) if orientation > 4 else (32, 48)
+    assert pixels(path).shape[:2] == size
+    with Image.open(path) as image:
+        monkeypatch.setattr(type(image), "load", None)
+        for header in (read_header(path), read_header(image)):
+            assert (header.height, header.width) == size
+
+
+def test_the_header_of_a_png_without_exif_decodes_nothing(tmp_path, monkeypatch):
+    path = save(tmp_path / "a.png", COLOUR)
+    monkeypatch.setattr("PIL.PngImagePlugin.PngImageFile.load", None)
+    assert read_header(path).height == 32
 
 
 def test_sixteen_bit_colour_keeps_its_low_byte(tmp_path):

@@ -8,7 +8,14 @@ import imagecodecs
 import numpy as np
 from PIL import ExifTags, Image, ImageOps
 
-from homelearn.data.images.raster import Header, Pixels, Raster, on_white, upright
+from homelearn.data.images.raster import (
+    SIDEWAYS_ORIENTATIONS,
+    Header,
+    Pixels,
+    Raster,
+    on_white,
+    upright,
+)
 
 _FORMATS = ("JPEG", "PNG", "WEBP", "BMP", "GIF", "PPM", "TIFF", "JPEG2000", "AVIF")
 _DEEP_MODES = {"F": "float32", "I": "int32", "I;16": "uint16", "I;16B": "uint16", "I;16L": "uint16"}
@@ -26,7 +33,8 @@ def pillow_header(file: IO[bytes]) -> Header:
 def image_header(image: Image.Image, is_deep: bool = False) -> Header:
     bands = 1 if image.mode in (*_GREY_MODES, *_DEEP_MODES) else 3
     dtype = "uint16" if is_deep else _DEEP_MODES.get(image.mode, "uint8")
-    return Header(image.height, image.width, bands, dtype)
+    height, width = _upright_size(image)
+    return Header(height, width, bands, dtype)
 
 
 def read_with_pillow(file: IO[bytes], at_least: int | None) -> Raster:
@@ -41,7 +49,7 @@ def read_with_pillow(file: IO[bytes], at_least: int | None) -> Raster:
             file.seek(netpbm.end())
             shape = header.height, header.width, header.bands
             return Raster(np.frombuffer(file.read(2 * math.prod(shape)), ">u2").reshape(shape))
-        orientation = image.getexif().get(ExifTags.Base.Orientation, 1)
+        orientation = _orientation(image)
         file.seek(0)
         decoder = imagecodecs.png_decode if image.format == "PNG" else imagecodecs.jpeg2k_decode
         samples = np.atleast_3d(decoder(file.read()))
@@ -49,7 +57,7 @@ def read_with_pillow(file: IO[bytes], at_least: int | None) -> Raster:
 
 
 def from_pillow(image: Image.Image) -> Pixels:
-    if image.getexif().get(ExifTags.Base.Orientation, 1) != 1:
+    if _orientation(image) != 1:
         image = ImageOps.exif_transpose(image)
     if image.mode in _DEEP_MODES:
         return np.asarray(image)
@@ -61,6 +69,24 @@ def from_pillow(image: Image.Image) -> Pixels:
         rows = image.crop((0, top, image.width, min(image.height, top + _ROWS_AT_ONCE)))
         flat[top : top + _ROWS_AT_ONCE] = on_white(np.asarray(rows.convert(f"{mode}A")))
     return flat
+
+
+def _orientation(image: Image.Image) -> int:
+    orientation: int = image.getexif().get(ExifTags.Base.Orientation, 1)
+    return orientation
+
+
+def _upright_size(image: Image.Image) -> tuple[int, int]:
+    """Height and width, without decoding any pixel."""
+    if image.format == "TIFF":
+        # Pillow turns a TIFF's size as it opens the file.
+        return image.height, image.width
+    if image.format == "PNG" and "exif" not in image.info:
+        # Pillow would decode the pixels, to look for EXIF behind them.
+        return image.height, image.width
+    if _orientation(image) in SIDEWAYS_ORIENTATIONS:
+        return image.width, image.height
+    return image.height, image.width
 
 
 def _head(file: IO[bytes]) -> bytes:

@@ -17,6 +17,8 @@ TOO_LARGE = (
     f"too large: the limit is {MOST_PIXELS // 10**6} megapixels. "
     "--tile reads a larger TIFF by region"
 )
+# The EXIF orientations in which the stored rows are the upright image's columns.
+SIDEWAYS_ORIENTATIONS = (5, 6, 7, 8)
 _COLOUR_BANDS = 4
 _ROWS_AT_ONCE = 256
 
@@ -35,7 +37,7 @@ class NoData(UnreadableImage):
 
 @dataclass(frozen=True)
 class Header:
-    """What a file says of itself before its pixels."""
+    """What a file says of itself before its pixels. The size is that of the upright image."""
 
     height: int
     width: int
@@ -88,7 +90,7 @@ def on_white(samples: Pixels, premultiplied: bool = False) -> Pixels:
 
 def upright(samples: Pixels, orientation: int) -> Pixels:
     """By EXIF's numbers."""
-    if orientation in (5, 6, 7, 8):
+    if orientation in SIDEWAYS_ORIENTATIONS:
         samples = samples.swapaxes(0, 1)
     if orientation in (2, 3, 6, 7):
         samples = samples[:, ::-1]
