@@ -109,6 +109,31 @@ def test_the_header_of_a_png_without_exif_decodes_nothing(tmp_path, monkeypatch)
     assert read_header(path).height == 32
 
 
+@pytest.mark.parametrize(
+    ("orientation", "reduced", "full"),
+    [(1, (257, 385), (1025, 1537)), (6, (385, 257), (1537, 1025))],
+)
+def test_a_jpeg_decoded_at_reduced_size_keeps_its_full_size(orientation, reduced, full, tmp_path):
+    path = save(tmp_path / "a.jpg", np.zeros((1025, 1537, 3), np.uint8), exif=exif_of(orientation))
+    raster = decode(path, at_least=256)
+    assert raster.samples.shape[:2] == reduced
+    assert raster.full_size == decode(raster).full_size == decode(path).full_size == full
+    assert survey(open_source([path]), [0]).side == 1537
+
+
+@pytest.mark.parametrize("name", WRITERS)
+def test_the_full_size_is_otherwise_that_of_the_samples(name, tmp_path):
+    WRITERS[name](tmp_path / name)
+    assert decode(tmp_path / name, at_least=256).full_size == (32, 48)
+
+
+@pytest.mark.parametrize("name", ["colour-exif.jpg", "colour-16-lzw.tif"])
+def test_a_tile_has_the_size_of_the_tile(name, tmp_path):
+    WRITERS[name](tmp_path / name)
+    tiles = open_source(tmp_path / name, tile=20)
+    assert {decode(tile).full_size for tile in tiles.fetch(range(len(tiles)))} == {(20, 20)}
+
+
 def test_sixteen_bit_colour_keeps_its_low_byte(tmp_path):
     samples = np.random.default_rng(0).integers(4096, size=(8, 8, 3), dtype=np.uint16)
     assert np.array_equal(pixels(imagecodecs.png_encode(samples)), samples)

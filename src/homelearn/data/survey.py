@@ -8,7 +8,7 @@ import numpy as np
 
 from homelearn.core.seeds import generator
 from homelearn.core.text import printable
-from homelearn.data.images.decode import decode, read_header
+from homelearn.data.images.decode import decode
 from homelearn.data.images.preprocessing import Preprocessing, Range, fitted_range
 from homelearn.data.images.raster import Pixels, Raster, UnreadableImage, on_white
 from homelearn.data.inspection import agreed_bands, is_alpha
@@ -141,11 +141,8 @@ def _glance(item: object, axes: Axes) -> _Glance:
         lowest, highest = np.quantile(pixels[:: 1 + height // 512], [0.001, 0.999]).tolist()
         if not np.isfinite(highest - lowest):
             raise UnreadableImage("has values too large to scale")
-    if min(height, width) >= _DECODED_SIDE:
-        height = (header := read_header(item, axes)).height
-        width = header.width
     looks = raster.looks_transparent() if raster.marks_alpha else None
-    return _Glance(max(height, width), bands, pixels.dtype, lowest, highest, samples, looks)
+    return _Glance(max(raster.full_size), bands, pixels.dtype, lowest, highest, samples, looks)
 
 
 def _is_axial(images: Pixels) -> bool:

@@ -40,11 +40,14 @@ def image_header(image: Image.Image, is_deep: bool = False) -> Header:
 def read_with_pillow(file: IO[bytes], at_least: int | None) -> Raster:
     head = _head(file)
     with Image.open(file, formats=_FORMATS) as image:
-        (header := image_header(image)).check()
+        header = image_header(image)
+        header.check()
         if not _is_deep(head, image):
+            stored_size = image.size
             if at_least is not None:
                 image.draft(None, (at_least, at_least))
-            return Raster(from_pillow(image))
+            reduced_from = None if image.size == stored_size else (header.height, header.width)
+            return Raster(from_pillow(image), reduced_from=reduced_from)
         if netpbm := _DEEP_NETPBM.match(head):
             file.seek(netpbm.end())
             shape = header.height, header.width, header.bands

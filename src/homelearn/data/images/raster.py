@@ -61,6 +61,14 @@ class Raster:
     """Upright, (H, W, C)."""
     marks_alpha: bool = False
     """The file calls its last band alpha. Many writers call any fourth band so."""
+    reduced_from: tuple[int, int] | None = None
+    """The full size, if the image was decoded at a smaller one."""
+
+    @property
+    def full_size(self) -> tuple[int, int]:
+        """The height and width of the upright image, at its full resolution."""
+        height, width = self.samples.shape[:2]
+        return self.reduced_from or (height, width)
 
     def looks_transparent(self) -> bool:
         """True alpha is flat, or fully opaque wherever it shows. A stain or infrared is graded."""
