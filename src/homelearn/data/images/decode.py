@@ -30,6 +30,7 @@ from homelearn.data.images.raster import (
 from homelearn.data.images.tiff import TiffImage
 from homelearn.data.options import Axes
 
+# DICOM's signature ends last, after a preamble of 128 bytes.
 SIGNATURE_BYTES = 132
 _SIGNATURES = re.compile(
     rb"(?P<dicom>.{128}DICM)|(?P<tiff>II[*+]\0|MM\0[*+])|(?P<npy>\x93NUMPY)"
@@ -67,9 +68,10 @@ def read_header(item: object, axes: Axes = "auto") -> Header:
     with as_unreadable():
         if isinstance(item, Image.Image):
             return image_header(item)
+        if isinstance(item, Raster):
+            return _header_of(item)
         if not is_file(item):
-            raster = item if isinstance(item, Raster) else Raster(_from_array(item, axes))
-            return _header_of(raster)
+            return _header_of(Raster(_from_array(item, axes)))
         with opened(item) as file:
             match format_of(file):
                 case "tiff":
@@ -89,8 +91,10 @@ def is_file(item: object) -> bool:
 
 
 def opened(item: Any) -> IO[bytes]:
-    if isinstance(item, bytes | Member):
-        return io.BytesIO(item.read() if isinstance(item, Member) else item)
+    if isinstance(item, Member):
+        return io.BytesIO(item.read())
+    if isinstance(item, bytes):
+        return io.BytesIO(item)
     return open(item, "rb")
 
 
@@ -98,14 +102,16 @@ def format_of(file: IO[bytes]) -> str:
     """By content, whatever the file is called."""
     head = file.read(SIGNATURE_BYTES)
     file.seek(0)
-    if not (match := _SIGNATURES.match(head)):
+    match = _SIGNATURES.match(head)
+    if not match:
         raise UnreadableImage(_NOT_AN_IMAGE if head else "the file is empty")
     return str(match.lastgroup)
 
 
 def is_picture(head: bytes) -> bool:
     """Whether a file that begins so is an image, and not merely an array."""
-    return bool((match := _SIGNATURES.match(head)) and match.lastgroup != "npy")
+    match = _SIGNATURES.match(head)
+    return match is not None and match.lastgroup != "npy"
 
 
 @contextmanager
@@ -128,18 +134,14 @@ def _from_file(file: IO[bytes], at_least: int | None, axes: Axes) -> Raster:
     match format_of(file):
         case "tiff":
             with tifffile.TiffFile(file) as tiff:
-                if (image := TiffImage(tiff, axes)).has_known_colours:
+                image = TiffImage(tiff, axes)
+                if image.has_known_colours:
                     return image.whole()
             file.seek(0)
         case "dicom":
             return read_dicom(file)
         case "heif":
-            _heif_header(heif := _open_heif(file)).check()
-            # A view would outlive the library's buffer.
-            samples = np.atleast_3d(np.array(heif))
-            return Raster(
-                on_white(samples, heif.premultiplied_alpha) if heif.has_alpha else samples
-            )
+            return _read_heif(file)
         case "npy":
             _npy_header(file, axes).check()
             file.seek(0)
@@ -149,13 +151,17 @@ def _from_file(file: IO[bytes], at_least: int | None, axes: Axes) -> Raster:
 
 def _from_array(item: Any, axes: Axes) -> Pixels:
     if hasattr(item, "detach"):
-        item = (item.float() if item.is_floating_point() else item).numpy(force=True)
+        if item.is_floating_point():
+            item = item.float()
+        item = item.numpy(force=True)
     array = np.asarray(item)
     if array.ndim not in (2, 3) or array.dtype.kind not in "biuf":
         raise UnreadableImage(f"not an image: {type(item).__name__} of shape {array.shape}")
     if array.ndim == 2:
         return array[:, :, None]
-    return array if band_axis(array.shape, axes) else np.moveaxis(array, 0, 2)
+    if band_axis(array.shape, axes) == 0:
+        return np.moveaxis(array, 0, 2)
+    return array
 
 
 def _header_of(raster: Raster) -> Header:
@@ -164,12 +170,13 @@ def _header_of(raster: Raster) -> Header:
 
 
 def _npy_header(file: IO[bytes], axes: Axes) -> Header:
-    formats = np.lib.format
-    is_first = formats.read_magic(file) == (1, 0)
-    shape, _, dtype = (
-        formats.read_array_header_1_0 if is_first else formats.read_array_header_2_0
-    )(file)
-    return _header_of(Raster(_from_array(np.broadcast_to(np.zeros((), dtype), shape), axes)))
+    if np.lib.format.read_magic(file) == (1, 0):
+        shape, _, dtype = np.lib.format.read_array_header_1_0(file)
+    else:
+        shape, _, dtype = np.lib.format.read_array_header_2_0(file)
+    # It has the shape and type of the file's array, and takes no memory.
+    stand_in = np.broadcast_to(np.zeros((), dtype), shape)
+    return _header_of(Raster(_from_array(stand_in, axes)))
 
 
 def _open_heif(file: IO[bytes]) -> Any:
@@ -178,7 +185,18 @@ def _open_heif(file: IO[bytes]) -> Any:
     return pi_heif.open_heif(file, convert_hdr_to_8bit=False)
 
 
+def _read_heif(file: IO[bytes]) -> Raster:
+    heif = _open_heif(file)
+    _heif_header(heif).check()
+    # A view would outlive the library's buffer.
+    samples = np.atleast_3d(np.array(heif))
+    if heif.has_alpha:
+        samples = on_white(samples, heif.premultiplied_alpha)
+    return Raster(samples)
+
+
 def _heif_header(heif: Any) -> Header:
     width, height = heif.size
     dtype = "uint8" if heif.info["bit_depth"] == 8 else "uint16"
-    return Header(height, width, 3 if heif.mode.startswith("RGB") else 1, dtype)
+    bands = 3 if heif.mode.startswith("RGB") else 1
+    return Header(height, width, bands, dtype)

@@ -26,18 +26,21 @@ def read_dicom(file: IO[bytes]) -> Raster:
     samples = _frames_as_bands(samples, scan)
     if not model.startswith("MONOCHROME"):
         return Raster(samples)
-    if (padding := scan.get("PixelPaddingValue")) is not None:
+    padding = scan.get("PixelPaddingValue")
+    if padding is not None:
         low, high = sorted((padding, scan.get("PixelPaddingRangeLimit", padding)))
         samples = filled(samples, (low <= samples) & (samples <= high))
     if model == "MONOCHROME1" or scan.get("PresentationLUTShape") == "INVERSE":
         is_unsigned = samples.dtype.kind == "u"
-        samples = (2**scan.BitsStored - 1) - samples if is_unsigned else -1 - samples
+        lowest_plus_highest = 2**scan.BitsStored - 1 if is_unsigned else -1
+        samples = lowest_plus_highest - samples
     # A viewing window would clip, so it is not applied.
     values = apply_modality_lut(samples, _value_tags(scan))
     if values.dtype.kind == "f" and samples.dtype.kind != "f":
         for dtype in (samples.dtype, np.int16, np.uint16):
-            if np.array_equal(whole := values.astype(dtype), values):
-                return Raster(whole)
+            integers = values.astype(dtype)
+            if np.array_equal(integers, values):
+                return Raster(integers)
     return Raster(values)
 
 
@@ -51,10 +54,15 @@ def _value_tags(scan: Any) -> Any:
 
 def _header(scan: Any) -> Header:
     colours = 3 if scan.PhotometricInterpretation == "PALETTE COLOR" else scan.SamplesPerPixel
-    dtype = f"{'int' if scan.get('PixelRepresentation') else 'uint'}{max(8, scan.BitsAllocated)}"
-    return Header(scan.Rows, scan.Columns, colours * int(scan.get("NumberOfFrames") or 1), dtype)
+    kind = "int" if scan.get("PixelRepresentation") else "uint"
+    bits = max(8, scan.BitsAllocated)
+    return Header(scan.Rows, scan.Columns, colours * _frame_count(scan), f"{kind}{bits}")
+
+
+def _frame_count(scan: Any) -> int:
+    return int(scan.get("NumberOfFrames") or 1)
 
 
 def _frames_as_bands(samples: Pixels, scan: Any) -> Pixels:
-    frames = samples.reshape(int(scan.get("NumberOfFrames") or 1), scan.Rows, scan.Columns, -1)
+    frames = samples.reshape(_frame_count(scan), scan.Rows, scan.Columns, -1)
     return np.moveaxis(frames, 0, 2).reshape(scan.Rows, scan.Columns, -1)

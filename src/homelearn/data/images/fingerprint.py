@@ -9,12 +9,17 @@ from homelearn.data.images.raster import Pixels
 
 THUMBNAIL_SIDE = 32
 FINGERPRINT = np.dtype(
-    [("digest", "<i8"), ("contrast", "<f4"), ("thumbnail", "u1", (3, *[THUMBNAIL_SIDE] * 2))]
+    [
+        ("digest", "<i8"),
+        ("contrast", "<f4"),
+        ("thumbnail", "u1", (3, THUMBNAIL_SIDE, THUMBNAIL_SIDE)),
+    ]
 )
 
 
 def digest_of(stored: Pixels) -> int:
-    return int.from_bytes(hashlib.sha256(stored.data).digest()[:8], "little", signed=True)
+    digest = hashlib.sha256(stored.data).digest()
+    return int.from_bytes(digest[:8], "little", signed=True)
 
 
 def fingerprint(stored: Pixels) -> Pixels:
@@ -25,14 +30,14 @@ def fingerprint(stored: Pixels) -> Pixels:
     if len(planes) > 3:
         planes = np.stack([third.mean(0) for third in np.array_split(planes, 3)])
     if planes.shape[1:] != size:
-        bilinear = Image.Resampling.BILINEAR
-        planes = np.stack(
-            [np.asarray(Image.fromarray(each).resize(size, bilinear)) for each in planes]
-        )
+        images = [Image.fromarray(plane) for plane in planes]
+        resized = [image.resize(size, Image.Resampling.BILINEAR) for image in images]
+        planes = np.stack([np.asarray(image) for image in resized])
     planes -= planes.min()
     record["contrast"] = planes.std((1, 2)).max()
     record["digest"] = digest_of(stored)
-    record["thumbnail"] = (planes * (255 / max(planes.max(), 1e-30)) + 0.5)[
-        np.arange(3) % len(planes)
-    ]
+    stretched = planes * (255 / max(planes.max(), 1e-30))
+    three_bands = stretched[np.arange(3) % len(planes)]
+    # Storing them as bytes truncates, so adding a half rounds.
+    record["thumbnail"] = three_bands + 0.5
     return record

@@ -22,6 +22,11 @@ _DEEP_MODES = {"F": "float32", "I": "int32", "I;16": "uint16", "I;16B": "uint16"
 _GREY_MODES = ("1", "L", "LA")
 _DEEP_NETPBM = re.compile(rb"P[56](?:(?:\s|#.*\n)+\d+){2}(?:\s|#.*\n)+(\d{3,5})\s")
 _ROWS_AT_ONCE = 1024
+_HEAD_BYTES = 1024
+_PNG_DEPTH_OFFSET = 24
+_JPEG2000_CODESTREAM = b"\xff\x4f\xff\x51"
+# From the codestream's start. This byte holds a sign bit, and the first band's depth less 1.
+_JPEG2000_DEPTH_OFFSET = 42
 
 
 def pillow_header(file: IO[bytes]) -> Header:
@@ -48,15 +53,20 @@ def read_with_pillow(file: IO[bytes], at_least: int | None) -> Raster:
                 image.draft(None, (at_least, at_least))
             reduced_from = None if image.size == stored_size else (header.height, header.width)
             return Raster(from_pillow(image), reduced_from=reduced_from)
-        if netpbm := _DEEP_NETPBM.match(head):
+        netpbm = _DEEP_NETPBM.match(head)
+        if netpbm:
             file.seek(netpbm.end())
-            shape = header.height, header.width, header.bands
-            return Raster(np.frombuffer(file.read(2 * math.prod(shape)), ">u2").reshape(shape))
+            shape = (header.height, header.width, header.bands)
+            content = file.read(2 * math.prod(shape))
+            return Raster(np.frombuffer(content, ">u2").reshape(shape))
         orientation = _orientation(image)
         file.seek(0)
         decoder = imagecodecs.png_decode if image.format == "PNG" else imagecodecs.jpeg2k_decode
         samples = np.atleast_3d(decoder(file.read()))
-        return Raster(upright(samples if samples.shape[2] % 2 else on_white(samples), orientation))
+        has_alpha = samples.shape[2] % 2 == 0
+        if has_alpha:
+            samples = on_white(samples)
+        return Raster(upright(samples, orientation))
 
 
 def from_pillow(image: Image.Image) -> Pixels:
@@ -69,8 +79,9 @@ def from_pillow(image: Image.Image) -> Pixels:
         return np.asarray(image if image.mode == mode else image.convert(mode))
     flat = np.empty((image.height, image.width, len(mode)), np.uint8)
     for top in range(0, image.height, _ROWS_AT_ONCE):
-        rows = image.crop((0, top, image.width, min(image.height, top + _ROWS_AT_ONCE)))
-        flat[top : top + _ROWS_AT_ONCE] = on_white(np.asarray(rows.convert(f"{mode}A")))
+        bottom = min(image.height, top + _ROWS_AT_ONCE)
+        rows = image.crop((0, top, image.width, bottom)).convert(f"{mode}A")
+        flat[top:bottom] = on_white(np.asarray(rows))
     return flat
 
 
@@ -93,16 +104,21 @@ def _upright_size(image: Image.Image) -> tuple[int, int]:
 
 
 def _head(file: IO[bytes]) -> bytes:
-    head = file.read(1024)
+    head = file.read(_HEAD_BYTES)
     file.seek(0)
     return head
 
 
 def _is_deep(head: bytes, image: Image.Image) -> bool:
+    """Whether the file has more than 8 bits a sample."""
     if image.format == "JPEG2000":
-        # In the codestream's first segment, this byte is the first band's depth less 1.
-        start = head.find(b"\xff\x4f\xff\x51")
-        return 0 <= start < len(head) - 42 and head[start + 42] & 0x7F >= 8
+        start = head.find(_JPEG2000_CODESTREAM)
+        offset = start + _JPEG2000_DEPTH_OFFSET
+        if start < 0 or offset >= len(head):
+            return False
+        depth = (head[offset] & 0x7F) + 1
+        return depth > 8
     if image.format == "PPM":
-        return bool((netpbm := _DEEP_NETPBM.match(head)) and int(netpbm[1]) > 255)
-    return image.format == "PNG" and head[24] == 16
+        netpbm = _DEEP_NETPBM.match(head)
+        return netpbm is not None and int(netpbm[1]) > 255
+    return image.format == "PNG" and head[_PNG_DEPTH_OFFSET] == 16

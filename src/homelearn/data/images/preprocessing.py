@@ -21,6 +21,8 @@ FLAT_IMAGE_VARIANCE = 1e-4
 # A JPEG is decoded at a half, a quarter or an eighth of its size only if this many pixels remain.
 LEAST_DECODED_SIDE = 320
 _SAME_DEPTH = {"uint16": "int16", "int16": "uint16"}
+# Floats within this span are taken to run from 0 to 1.
+_NEAR_UNIT_RANGE = (-0.25, 1.5)
 
 
 @dataclass(frozen=True)
@@ -58,23 +60,28 @@ class Preprocessing:
         pixels = self.opaque(raster)
         low, high = self.ranges.get(pixels.dtype.name) or self._other_range(pixels)
         resized = _resize(_with_channels(pixels, self.channels), size or self.size)
-        scaled: Pixels = (resized.transpose(2, 0, 1).astype(np.float32) - low) / (high - low)
+        planes = resized.transpose(2, 0, 1).astype(np.float32)
+        scaled: Pixels = (planes - low) / (high - low)
         return scaled
 
     def _other_range(self, pixels: Pixels) -> Range:
         """For a type that training did not see."""
         name = pixels.dtype.name
         if name in TYPE_RANGES:
-            return self.ranges.get(_SAME_DEPTH.get(name, name), TYPE_RANGES[name])
+            same_depth = _SAME_DEPTH.get(name, name)
+            return self.ranges.get(same_depth, TYPE_RANGES[name])
         # Floats and wide integers have no range of their own, so the narrowest that fits is taken.
         lowest = float(pixels.min())
         highest = float(pixels.max())
-        if pixels.dtype.kind == "f" and lowest >= -0.25 and highest <= 1.5:
+        low, high = _NEAR_UNIT_RANGE
+        if pixels.dtype.kind == "f" and low <= lowest and highest <= high:
             return 0.0, 1.0
-        for low, high in [*sorted(self.ranges.values()), *TYPE_RANGES.values()]:
-            # Floats around 0 were standardised, by statistics that cannot be known.
-            if low <= lowest and highest <= high and (lowest >= 0 or highest - lowest > 255):
-                return low, high
+        # Floats around 0 were standardised, by statistics that cannot be known.
+        is_standardised = lowest < 0 and highest - lowest <= 255
+        if not is_standardised:
+            for low, high in [*sorted(self.ranges.values()), *TYPE_RANGES.values()]:
+                if low <= lowest and highest <= high:
+                    return low, high
         raise UnreadableImage(
             f"has {name} samples from {lowest:g} to {highest:g}, and the encoder was trained on "
             f"{' and '.join(self.ranges)}. Give floats from 0 to 1"
@@ -101,10 +108,16 @@ def fitted_range(dtype: np.dtype[np.generic], lowest: float, highest: float) -> 
     low = min(0.0, lowest)
     if dtype.kind in "iu":
         # The bit depth that the camera had: 12-bit data in 16-bit samples ends at 4095.
-        return low, 2.0 ** max(8, int(max(highest, 0)).bit_length()) - 1
-    if highest <= low or (low == 0 and 0.25 < highest <= 1):
+        bits = max(8, int(max(highest, 0)).bit_length())
+        return low, 2.0**bits - 1
+    if highest <= low:
         return low, low + 1
-    return TYPE_RANGES["uint8"] if low == 0 and 64 < highest <= 255 else (low, highest)
+    # Floats get a customary range if they reach past a quarter of it.
+    if low == 0 and 0.25 < highest <= 1:
+        return 0.0, 1.0
+    if low == 0 and 64 < highest <= 255:
+        return TYPE_RANGES["uint8"]
+    return low, highest
 
 
 def _with_channels(pixels: Pixels, channels: int) -> Pixels:

@@ -21,6 +21,9 @@ TOO_LARGE = (
 SIDEWAYS_ORIENTATIONS = (5, 6, 7, 8)
 _COLOUR_BANDS = 4
 _ROWS_AT_ONCE = 256
+_ROWS_JUDGED_FOR_ALPHA = 512
+# Float rasters mark missing data as NaN, or as the lowest number of the type, about −3.4e38.
+_NO_DATA_MAGNITUDE = 1e38
 
 
 class UnreadableImage(HomelearnError):
@@ -51,7 +54,7 @@ class Header:
             raise PastLimit(TOO_LARGE)
         if self.bands > MOST_BANDS:
             raise PastLimit(f"has {self.bands} bands: the limit is {MOST_BANDS}")
-        if not pixels * self.bands:
+        if pixels == 0 or self.bands == 0:
             raise UnreadableImage("has no pixels")
 
 
@@ -72,10 +75,12 @@ class Raster:
 
     def looks_transparent(self) -> bool:
         """True alpha is flat, or fully opaque wherever it shows. A stain or infrared is graded."""
-        band = self.samples[:: 1 + len(self.samples) // 512, :, -1]
+        stride = 1 + len(self.samples) // _ROWS_JUDGED_FOR_ALPHA
+        band = self.samples[::stride, :, -1]
         opaque = (band == full_scale(band.dtype)).sum()
         is_flat = band.min() == band.max() > 0
-        return self.marks_alpha and bool(is_flat or 2 * opaque > np.count_nonzero(band))
+        is_mostly_opaque = 2 * opaque > np.count_nonzero(band)
+        return self.marks_alpha and bool(is_flat or is_mostly_opaque)
 
 
 def full_scale(dtype: np.dtype[Any]) -> float:
@@ -90,9 +95,12 @@ def on_white(samples: Pixels, premultiplied: bool = False) -> Pixels:
         rows = samples[top : top + _ROWS_AT_ONCE]
         colour = rows[:, :, :-1]
         alpha = rows[:, :, -1:].astype(np.float32) / full
-        mixed = (colour if premultiplied else colour * alpha) + full * (1 - alpha)
-        is_whole = samples.dtype.kind in "iu"
-        flat[top : top + _ROWS_AT_ONCE] = mixed.round().clip(max=full) if is_whole else mixed
+        if not premultiplied:
+            colour = colour * alpha
+        mixed = colour + full * (1 - alpha)
+        if samples.dtype.kind in "iu":
+            mixed = mixed.round().clip(max=full)
+        flat[top : top + _ROWS_AT_ONCE] = mixed
     return flat
 
 
@@ -102,7 +110,9 @@ def upright(samples: Pixels, orientation: int) -> Pixels:
         samples = samples.swapaxes(0, 1)
     if orientation in (2, 3, 6, 7):
         samples = samples[:, ::-1]
-    return samples[::-1] if orientation in (3, 4, 7, 8) else samples
+    if orientation in (3, 4, 7, 8):
+        samples = samples[::-1]
+    return samples
 
 
 def band_axis(shape: tuple[int, ...], axes: Axes) -> int:
@@ -110,12 +120,16 @@ def band_axis(shape: tuple[int, ...], axes: Axes) -> int:
     first, middle, last = shape
     if axes != "auto":
         return axes.index("C")
-    if min(first, last) <= _COLOUR_BANDS:
-        return 0 if first < last else 2
-    if (first == middle) != (middle == last):
-        return 2 if first == middle else 0
-    if 2 * min(first, last) <= min(middle, max(first, last)):
-        return 0 if first < last else 2
+    shorter_end = 0 if first < last else 2
+    shorter, longer = sorted((first, last))
+    if shorter <= _COLOUR_BANDS:
+        return shorter_end
+    if first == middle and middle != last:
+        return 2
+    if first != middle and middle == last:
+        return 0
+    if 2 * shorter <= min(middle, longer):
+        return shorter_end
     raise UnreadableImage(
         f"has shape {shape}, which does not tell the order of its axes. Give --axes HWC or CHW"
     )
@@ -127,9 +141,11 @@ def filled(samples: Pixels, missing: Pixels) -> Pixels:
         raise NoData("has no finite pixel: all its data is missing")
     if not missing.any():
         return samples
-    means = np.ma.masked_array(samples, np.broadcast_to(missing, samples.shape)).mean((0, 1))
-    values = means.filled(0) if samples.dtype.kind == "f" else means.filled(0).round()
-    return np.where(missing, values.astype(samples.dtype), samples)
+    present = np.ma.masked_array(samples, np.broadcast_to(missing, samples.shape))
+    means = present.mean((0, 1)).filled(0)
+    if samples.dtype.kind != "f":
+        means = means.round()
+    return np.where(missing, means.astype(samples.dtype), samples)
 
 
 def tidy(pixels: Pixels) -> Pixels:
@@ -144,5 +160,6 @@ def tidy(pixels: Pixels) -> Pixels:
         return pixels.astype(pixels.dtype.newbyteorder("="), copy=False)
     with np.errstate(over="ignore"):
         pixels = pixels.astype(np.float32, copy=False)
-    # Float rasters mark missing data as NaN, or as the lowest number of the type.
-    return filled(pixels, ~(np.abs(pixels) < 1e38))
+    # NaN fails every comparison, so negating this one catches it too.
+    missing = ~(np.abs(pixels) < _NO_DATA_MAGNITUDE)
+    return filled(pixels, missing)
