@@ -34,6 +34,10 @@ class Layout:
     size: int
     as_bytes: bool
 
+    @property
+    def dtype(self) -> np.dtype[np.generic]:
+        return np.dtype(np.uint8 if self.as_bytes else np.float32)
+
 
 @dataclass(frozen=True)
 class _Index:
@@ -78,11 +82,11 @@ class PixelCache:
         return images
 
     def digests(self) -> Pixels:
-        rows = (self._read([row])[0].numpy() for row in range(len(self)))
-        return np.fromiter(map(digest_of, rows), np.int64)
+        digests = (digest_of(self._read_one(row)) for row in range(len(self)))
+        return np.fromiter(digests, np.int64)
 
     def fingerprints(self, rows: Sequence[int]) -> Pixels:
-        return np.stack([fingerprint(self._read([row])[0].numpy()) for row in rows])
+        return np.stack([fingerprint(self._read_one(row)) for row in rows])
 
     def whole(self, device: torch.device) -> Tensor:
         """Every row as it is stored. The host holds only a few at a time."""
@@ -93,10 +97,11 @@ class PixelCache:
             part.copy_(self._read(range(start, start + len(part))))
         return images
 
+    def _read_one(self, row: int) -> Pixels:
+        return self._read([row])[0].numpy()
+
     def _read(self, rows: Sequence[int]) -> Tensor:
-        batch = np.empty(
-            (len(rows), *self._shape), np.uint8 if self.layout.as_bytes else np.float32
-        )
+        batch = np.empty((len(rows), *self._shape), self.layout.dtype)
         # Mapping the file would be no faster, and would count all of it as this process's memory.
         with self._path.open("rb", buffering=0) as file:
             for image, row in zip(batch, rows, strict=True):
@@ -107,11 +112,15 @@ class PixelCache:
 
 
 def as_float(stored: Tensor, dtype: torch.dtype) -> Tensor:
-    return stored.to(dtype).div_(255) if stored.dtype == torch.uint8 else stored.to(dtype)
+    images = stored.to(dtype)
+    if stored.dtype == torch.uint8:
+        images.div_(255)
+    return images
 
 
 def stored_pixels(item: object, preprocessing: Preprocessing, layout: Layout) -> Pixels:
-    image = preprocessing.prepare(decode(item, 2 * layout.size, preprocessing.axes), layout.size)
+    raster = decode(item, at_least=2 * layout.size, axes=preprocessing.axes)
+    image = preprocessing.prepare(raster, layout.size)
     if layout.as_bytes:
         image = (image * 255).round().clip(0, 255).astype(np.uint8)
     return np.ascontiguousarray(image)
@@ -122,11 +131,10 @@ def whole_cache(folder: Path) -> PixelCache | None:
     try:
         cache = PixelCache(folder)
         with (folder / _PIXELS).open("rb") as file:
-            return (
-                cache if hashlib.file_digest(file, "sha256").hexdigest() == cache.digest else None
-            )
+            digest = hashlib.file_digest(file, "sha256").hexdigest()
     except (FileNotFoundError, msgspec.DecodeError):
         return None
+    return cache if digest == cache.digest else None
 
 
 def cached_pixels(
@@ -139,13 +147,16 @@ def cached_pixels(
     if stamp is not None:
         facts = [stamp, indices, preprocessing.channels, preprocessing.ranges, layout]
         key = hashlib.sha256(msgspec.json.encode(facts)).hexdigest()
-        if (cache := whole_cache(folder)) and cache.key == key:
+        cache = whole_cache(folder)
+        if cache and cache.key == key:
             return cache
 
     shutil.rmtree(folder, ignore_errors=True)
     folder.mkdir(parents=True)
-    needed = len(indices) * preprocessing.channels * layout.size**2 * (1 if layout.as_bytes else 4)
-    if needed > (free := shutil.disk_usage(folder).free):
+    image_bytes = preprocessing.channels * layout.size**2 * layout.dtype.itemsize
+    needed = len(indices) * image_bytes
+    free = shutil.disk_usage(folder).free
+    if needed > free:
         raise HomelearnError(
             f"The decoded images need {needed / 1e9:.1f} GB in {folder.parent}, and the disk has "
             f"{free / 1e9:.1f} GB free. Choose another --out, or a smaller --image-size."
@@ -162,10 +173,19 @@ def cached_pixels(
             kept.append(index)
             digest.update(image.data)
             file.write(image.data)
-    reasons = [
-        (i, skipped.reasons[name]) for i in indices if (name := source.names[i]) in skipped.reasons
-    ]
-    reasons = [(index, ascii(reason)[1:-1]) for index, reason in reasons]
-    contents = _Index(key, digest.hexdigest(), preprocessing.channels, layout, kept, reasons)
+    reasons = []
+    for index in indices:
+        reason = skipped.reasons.get(source.names[index])
+        if reason is not None:
+            # JSON cannot hold a file name's bytes that were never Unicode.
+            reasons.append((index, ascii(reason)[1:-1]))
+    contents = _Index(
+        key=key,
+        digest=digest.hexdigest(),
+        channels=preprocessing.channels,
+        layout=layout,
+        kept=kept,
+        skipped=reasons,
+    )
     write_whole(folder / _INDEX, msgspec.json.encode(contents))
     return PixelCache(folder)

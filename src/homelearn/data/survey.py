@@ -28,6 +28,11 @@ _UPRIGHT_LAYOUT_EFFECT = 0.45
 # Of the variance, that which the mean image holds. Photographs have under 0.05.
 _CENTRED_SHARE = 0.15
 _AXIAL_RATIO = 3
+_AXIAL_MARGIN = 0.02
+_FEWEST_IMAGES_WITHOUT_AN_UP = 20
+# A few hot pixels must not decide the bit depth. They end up above 1, unclipped.
+_RANGE_QUANTILES = (0.001, 0.999)
+_ROWS_FOR_RANGE = 512
 
 
 @dataclass(frozen=True)
@@ -92,31 +97,38 @@ def survey(source: Source, indices: Sequence[int], axes: Axes = "auto") -> Surve
             f"The first is {printable(source.names[index])}: {printable(error)}"
         )
 
-    if alpha := is_alpha([glance.looks_transparent for glance in glances]):
+    alpha = is_alpha([glance.looks_transparent for glance in glances])
+    if alpha:
         glances = [glance.without_alpha() for glance in glances]
     channels = agreed_bands([glance.bands for glance in glances])
-    glances = [g for g in glances if g.bands == channels or (g.bands, channels) == (1, 3)]
+    usable_bands = (1, 3) if channels == 3 else (channels,)
+    glances = [glance for glance in glances if glance.bands in usable_bands]
 
     ranges = {}
     for dtype in sorted({glance.dtype for glance in glances}, key=str):
         alike = [glance for glance in glances if glance.dtype in _same_depth(dtype)]
-        span = min(g.lowest for g in alike), max(g.highest for g in alike)
-        ranges[dtype.name] = fitted_range(dtype, *span)
+        lowest = min(glance.lowest for glance in alike)
+        highest = max(glance.highest for glance in alike)
+        ranges[dtype.name] = fitted_range(dtype, lowest, highest)
 
-    scaling = Preprocessing(_GLANCE_SIZE, channels, ranges, (), ())
+    scaling = Preprocessing(_GLANCE_SIZE, channels, ranges, mean=(), std=())
     images = np.stack([scaling.prepare(Raster(glance.samples)) for glance in glances])
+    mean = images.mean((0, 2, 3), dtype=np.float64)
     std = images.std((0, 2, 3), dtype=np.float64)
+    # Normalising divides by it, and a band may be constant.
+    std = np.where(std > 1e-6, std, 1.0)
+    grey = images.mean(1)
     return Survey(
-        int(np.median([glance.side for glance in glances])),
-        channels,
-        ranges,
-        tuple(images.mean((0, 2, 3), dtype=np.float64).tolist()),
-        tuple(np.where(std > 1e-6, std, 1.0).tolist()),
-        _is_upright(grey := images.mean(1)),
-        bool(grey.mean(0).var() > (_CENTRED_SHARE + 1 / len(grey)) * grey.var()),
-        len(indices),
-        alpha,
-        _is_axial(grey),
+        side=int(np.median([glance.side for glance in glances])),
+        channels=channels,
+        ranges=ranges,
+        mean=tuple(mean.tolist()),
+        std=tuple(std.tolist()),
+        upright=_is_upright(grey),
+        centred=_is_centred(grey),
+        images=len(indices),
+        alpha=alpha,
+        axial=_is_axial(grey),
     )
 
 
@@ -129,20 +141,47 @@ def _glance(item: object, axes: Axes) -> _Glance:
     raster = decode(item, _DECODED_SIDE, axes)
     pixels = raster.samples
     height, width, bands = pixels.shape
-    rows, columns = (((np.arange(_GLANCE_SIZE) + 0.5) * n / _GLANCE_SIZE) for n in (height, width))
-    samples = pixels[np.ix_(rows.astype(int), columns.astype(int))]
-    if bands == 3 and (pixels[::4, ::4] == pixels[::4, ::4, :1]).all():
+    samples = pixels[np.ix_(_even_grid(height), _even_grid(width))]
+    if bands == 3 and _looks_grey(pixels):
         bands = 1
         samples = samples[:, :, :1]
-    lowest = 0.0
-    highest = 255.0
-    if pixels.dtype != np.uint8:
-        # A few hot pixels must not decide the bit depth. They end up above 1, unclipped.
-        lowest, highest = np.quantile(pixels[:: 1 + height // 512], [0.001, 0.999]).tolist()
-        if not np.isfinite(highest - lowest):
-            raise UnreadableImage("has values too large to scale")
-    looks = raster.looks_transparent() if raster.marks_alpha else None
-    return _Glance(max(raster.full_size), bands, pixels.dtype, lowest, highest, samples, looks)
+    lowest, highest = _span(pixels)
+    return _Glance(
+        side=max(raster.full_size),
+        bands=bands,
+        dtype=pixels.dtype,
+        lowest=lowest,
+        highest=highest,
+        samples=samples,
+        looks_transparent=raster.looks_transparent() if raster.marks_alpha else None,
+    )
+
+
+def _even_grid(side: int) -> Pixels:
+    centres = (np.arange(_GLANCE_SIZE) + 0.5) * side / _GLANCE_SIZE
+    return centres.astype(int)
+
+
+def _looks_grey(pixels: Pixels) -> bool:
+    sparse = pixels[::4, ::4]
+    return bool((sparse == sparse[:, :, :1]).all())
+
+
+def _span(pixels: Pixels) -> Range:
+    if pixels.dtype == np.uint8:
+        return 0.0, 255.0
+    stride = 1 + len(pixels) // _ROWS_FOR_RANGE
+    lowest, highest = np.quantile(pixels[::stride], _RANGE_QUANTILES).tolist()
+    if not np.isfinite(highest - lowest):
+        raise UnreadableImage("has values too large to scale")
+    return lowest, highest
+
+
+def _is_centred(images: Pixels) -> bool:
+    # The mean of N unrelated images keeps 1/N of their variance.
+    chance_share = 1 / len(images)
+    mean_image = images.mean(0)
+    return bool(mean_image.var() > (_CENTRED_SHARE + chance_share) * images.var())
 
 
 def _is_axial(images: Pixels) -> bool:
@@ -150,30 +189,46 @@ def _is_axial(images: Pixels) -> bool:
     falling = images[:, 1:, 1:] - images[:, :-1, :-1]
     rising = images[:, :-1, 1:] - images[:, 1:, :-1]
     energy = (falling**2 + rising**2).mean((1, 2)) + 1e-12
-    to_axes, to_diagonals = (
-        (each.mean((1, 2)) / energy).std()
-        for each in (2 * falling * rising, falling**2 - rising**2)
-    )
-    return bool(to_axes > _AXIAL_RATIO * to_diagonals + 0.02)
+    to_axes = (2 * falling * rising).mean((1, 2)) / energy
+    to_diagonals = (falling**2 - rising**2).mean((1, 2)) / energy
+    return bool(to_axes.std() > _AXIAL_RATIO * to_diagonals.std() + _AXIAL_MARGIN)
 
 
 def _is_upright(images: Pixels) -> bool:
     """Tests which way edges run and face, and where they lie. A slope of light moves none."""
-    if len(images) < 20:
+    if len(images) < _FEWEST_IMAGES_WITHOUT_AN_UP:
         return True
-    down, across = (np.diff(images, axis=axis) for axis in (1, 2))
-    down, across = (each - each.mean((1, 2), keepdims=True) for each in (down, across))
-    steep, level = (np.abs(each).mean((1, 2)) + 1e-9 for each in (down, across))
+    down = _centred_differences(images, axis=1)
+    across = _centred_differences(images, axis=2)
+    down_strength = np.abs(down).mean((1, 2)) + 1e-9
+    across_strength = np.abs(across).mean((1, 2)) + 1e-9
     down /= down.std((1, 2), keepdims=True) + 1e-9
-    directions = [(steep - level) / (steep + level), np.tanh((down**3).mean((1, 2)))]
-    layouts = []
-    for edges in (np.abs(down), np.abs(across) / level[:, None, None]):
-        rows = edges.mean(2)
-        excess = (rows - rows[:, ::-1])[:, : _GLANCE_SIZE // 2]
-        layouts += [part.mean(1) for part in np.array_split(excess, 2, axis=1)]
 
-    def effect(signs: list[Pixels]) -> float:
-        return float((np.abs(np.mean(signs, 1)) / (np.std(signs, 1) + 1e-6)).max())
+    anisotropy = (down_strength - across_strength) / (down_strength + across_strength)
+    skewness = (down**3).mean((1, 2))
+    directions = [anisotropy, np.tanh(skewness)]
+
+    layouts = []
+    for edges in (np.abs(down), np.abs(across) / across_strength[:, None, None]):
+        by_row = edges.mean(2)
+        over_mirror_row = by_row - by_row[:, ::-1]
+        top_half = over_mirror_row[:, : _GLANCE_SIZE // 2]
+        layouts += [quarter.mean(1) for quarter in np.array_split(top_half, 2, axis=1)]
 
     # An object that is a pixel off centre moves the layout a little, so that needs more.
-    return effect(directions) > _UPRIGHT_EFFECT or effect(layouts) > _UPRIGHT_LAYOUT_EFFECT
+    return (
+        _largest_effect(directions) > _UPRIGHT_EFFECT
+        or _largest_effect(layouts) > _UPRIGHT_LAYOUT_EFFECT
+    )
+
+
+def _centred_differences(images: Pixels, axis: int) -> Pixels:
+    differences = np.diff(images, axis=axis)
+    centred: Pixels = differences - differences.mean((1, 2), keepdims=True)
+    return centred
+
+
+def _largest_effect(measures: list[Pixels]) -> float:
+    """The greatest |mean| / standard deviation, of measures that have a value for each image."""
+    effects = np.abs(np.mean(measures, 1)) / (np.std(measures, 1) + 1e-6)
+    return float(effects.max())
