@@ -1,16 +1,19 @@
 """The arrays of .npy and .npz files, mapped and not loaded wherever they lie uncompressed."""
 
+import os
 import struct
 import zipfile
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import IO, Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
 
 DAMAGE = (ValueError, EOFError, zipfile.BadZipFile, struct.error)
+# In a zip member's header. The lengths are those of the name and the extra field, which follow.
+_LENGTHS_OFFSET = 26
 
 
 def numpy_arrays(path: Path) -> dict[str, Callable[[], NDArray[Any]]]:
@@ -20,20 +23,28 @@ def numpy_arrays(path: Path) -> dict[str, Callable[[], NDArray[Any]]]:
         return {"": lambda: loaded}
     with loaded:
         members = loaded.zip.infolist()
-    return {m.filename.removesuffix(".npy"): partial(_member, path, m) for m in members}
+    return {
+        member.filename.removesuffix(".npy"): partial(_member, path, member) for member in members
+    }
+
+
+def seek_zip_member(file: IO[bytes], member: zipfile.ZipInfo) -> None:
+    """Move past the member's header, to its first stored byte."""
+    file.seek(member.header_offset + _LENGTHS_OFFSET)
+    name_length, extra_length = struct.unpack("<HH", file.read(4))
+    file.seek(name_length + extra_length, os.SEEK_CUR)
 
 
 def _member(path: Path, member: zipfile.ZipInfo) -> NDArray[Any]:
     if member.compress_type == zipfile.ZIP_STORED:
         with path.open("rb") as file:
-            file.seek(member.header_offset + 26)
-            file.seek(sum(struct.unpack("<HH", file.read(4))), 1)
+            seek_zip_member(file, member)
             if np.lib.format.read_magic(file) == (1, 0):
                 shape, by_column, dtype = np.lib.format.read_array_header_1_0(file)
-                if not dtype.hasobject and all(shape):
-                    return np.memmap(
-                        path, dtype, "r", file.tell(), shape, "F" if by_column else "C"
-                    )
+                is_mappable = not dtype.hasobject and 0 not in shape
+                if is_mappable:
+                    order: Literal["C", "F"] = "F" if by_column else "C"
+                    return np.memmap(path, dtype, "r", offset=file.tell(), shape=shape, order=order)
     with np.load(path, allow_pickle=False) as archive:
         array: NDArray[Any] = archive[member.filename]
     return array

@@ -3,7 +3,6 @@
 import os
 import posixpath
 import re
-import struct
 import tarfile
 import zipfile
 import zlib
@@ -16,6 +15,7 @@ from itertools import groupby
 from lzma import LZMAError
 from pathlib import Path
 
+from homelearn.data.array_files import seek_zip_member
 from homelearn.data.images.decode import Member
 from homelearn.errors import HomelearnError, explained
 
@@ -28,6 +28,7 @@ ALWAYS_ALLOWED_BYTES = 2**30
 _SYSTEM_FOLDERS = {"__MACOSX", "@eaDir", "$RECYCLE.BIN", "System Volume Information"}
 _SMALL_FILE_BYTES = 4096
 _SIDECARS = (".cls", ".json")
+_ZIP_ENCRYPTED_FLAG = 1
 
 
 @dataclass(frozen=True)
@@ -50,16 +51,19 @@ def folder_tree(root: Path, names: list[str]) -> Tree:
 def list_files(root: Path) -> list[str]:
     """The visible files at any depth, relative to `root`, sorted. Links are followed."""
 
-    def walk(folder: str, prefix: str, above: tuple[Path, ...]) -> Iterator[str]:
+    def walk(folder: str, prefix: str, ancestors: tuple[Path, ...]) -> Iterator[str]:
         real = Path(folder).resolve()
-        if any(ancestor.is_relative_to(real) for ancestor in above):
+        is_loop = any(ancestor.is_relative_to(real) for ancestor in ancestors)
+        if is_loop:
             return
         with os.scandir(folder) as entries:
             for entry in entries:
                 if _is_hidden(entry.name):
                     continue
-                if os.path.isdir(entry) if entry.is_symlink() else entry.is_dir():
-                    yield from walk(entry.path, f"{prefix}{entry.name}/", (*above, real))
+                # `entry.is_dir` would raise on a link that leads to itself.
+                is_folder = os.path.isdir(entry) if entry.is_symlink() else entry.is_dir()
+                if is_folder:
+                    yield from walk(entry.path, f"{prefix}{entry.name}/", (*ancestors, real))
                 elif entry.is_symlink() or entry.is_file():
                     yield prefix + entry.name
 
@@ -74,14 +78,21 @@ def archive_tree(path: Path) -> Tree:
 def shards_tree(root: Path, archives: Sequence[str]) -> Tree:
     """Each name begins with its archive's."""
     trees = {archive: archive_tree(root / archive) for archive in archives}
-    homes = {f"{archive}/{name}": archive for archive in archives for name in trees[archive].names}
+    archive_of = {}
+    sidecars = {}
+    for archive, tree in trees.items():
+        for name in tree.names:
+            archive_of[f"{archive}/{name}"] = archive
+        for name, content in tree.sidecars.items():
+            sidecars[f"{archive}/{name}"] = content
 
     def items(wanted: Sequence[str]) -> Iterator[object]:
-        for archive, own in groupby(wanted, homes.__getitem__):
-            yield from trees[archive].items([name[len(archive) + 1 :] for name in own])
+        for archive, names in groupby(wanted, archive_of.__getitem__):
+            members = [name.removeprefix(f"{archive}/") for name in names]
+            yield from trees[archive].items(members)
 
-    sidecars = {f"{a}/{k}": v for a, tree in trees.items() for k, v in tree.sidecars.items()}
-    return Tree(root, list(homes), items, [root / archive for archive in archives], sidecars)
+    paths = [root / archive for archive in archives]
+    return Tree(root, list(archive_of), items, archives=paths, sidecars=sidecars)
 
 
 def _zip_tree(path: Path) -> Tree:
@@ -89,42 +100,48 @@ def _zip_tree(path: Path) -> Tree:
         limits = _Limits(path)
         members = {}
         for member in archive.infolist():
-            if member.flag_bits & 1:
+            if member.flag_bits & _ZIP_ENCRYPTED_FLAG:
                 raise HomelearnError(f"{path} is encrypted. Unpack it first.")
-            if name := limits.admit(member.filename, member.file_size, not member.is_dir()):
+            name = limits.admit(member.filename, member.file_size, is_file=not member.is_dir())
+            if name:
                 members[name] = member
 
     def read(member: zipfile.ZipInfo) -> bytes:
         # ZipFile lets one thread read at a time, and parses the directory on each opening.
         with path.open("rb") as file:
-            file.seek(member.header_offset + 26)
-            file.seek(sum(struct.unpack("<HH", file.read(4))), os.SEEK_CUR)
+            seek_zip_member(file, member)
             return zipfile.ZipExtFile(file, "r", member).read(member.file_size)
 
     def items(wanted: Sequence[str]) -> Iterator[object]:
         return (Member(partial(read, members[name])) for name in wanted)
 
-    return Tree(path, sorted(members), items, [path])
+    return Tree(path, sorted(members), items, archives=[path])
 
 
 def _tar_tree(path: Path) -> Tree:
     limits = _Limits(path)
-    places = dict[str, tuple[int, int]]()
+    # Each file's offset and size.
+    extents: dict[str, tuple[int, int]] = {}
     sidecars = {}
     with tarfile.open(path) as archive:
-        is_plain = hasattr(archive.fileobj, "raw")
+        is_uncompressed = hasattr(archive.fileobj, "raw")
         links = defaultdict(list)
         for member in archive:
             is_file = member.isfile() or member.islnk()
-            if not (name := limits.admit(member.name, member.size, is_file)):
+            name = limits.admit(member.name, member.size, is_file)
+            if not name:
                 continue
             if member.islnk():
                 links[posixpath.normpath(member.linkname)].append(name)
                 continue
-            places[name] = member.offset_data, member.size
+            extents[name] = (member.offset_data, member.size)
             if name.endswith(_SIDECARS) and member.size <= _SMALL_FILE_BYTES:
                 sidecars[name] = archive.fileobj.read(member.size)
-    places |= {name: places[to] for to, own in links.items() if to in places for name in own}
+    link_extents = {}
+    for target, link_names in links.items():
+        if target in extents:
+            link_extents.update(dict.fromkeys(link_names, extents[target]))
+    extents.update(link_extents)
 
     def read(offset: int, size: int) -> bytes:
         with path.open("rb") as file:
@@ -132,40 +149,45 @@ def _tar_tree(path: Path) -> Tree:
             return file.read(size)
 
     def items(wanted: Sequence[str]) -> Iterator[object]:
-        if is_plain:
-            yield from (Member(partial(read, *places[name])) for name in wanted)
+        if is_uncompressed:
+            yield from (Member(partial(read, *extents[name])) for name in wanted)
             return
         with _damage_named(path), tarfile.open(path) as archive:
-            for (offset, size), alike in groupby(wanted, places.__getitem__):
+            # A file and its hard links share one read.
+            for (offset, size), linked_names in groupby(wanted, extents.__getitem__):
                 archive.fileobj.seek(offset)
-                yield from [archive.fileobj.read(size)] * len(list(alike))
+                content = archive.fileobj.read(size)
+                for _ in linked_names:
+                    yield content
 
     # A compressed archive can be read only forwards.
-    names = sorted(places) if is_plain else sorted(places, key=places.__getitem__)
-    return Tree(path, names, items, [path], sidecars)
+    names = sorted(extents) if is_uncompressed else sorted(extents, key=extents.__getitem__)
+    return Tree(path, names, items, archives=[path], sidecars=sidecars)
 
 
 class _Limits:
     def __init__(self, path: Path) -> None:
         self._path = path
         self._members = 0
-        self._room = max(ALWAYS_ALLOWED_BYTES, MOST_EXPANSION * path.stat().st_size)
+        self._bytes_left = max(ALWAYS_ALLOWED_BYTES, MOST_EXPANSION * path.stat().st_size)
 
     def admit(self, name: str, size: int, is_file: bool) -> str | None:
         """The member's name as a relative path, unless it is hidden or no file."""
-        self._members = self._members + 1
-        self._room = self._room - size
+        self._members += 1
+        self._bytes_left -= size
         problem = ""
         if size > MOST_MEMBER_BYTES:
             problem = f"holds {name}, which is over the limit of {MOST_MEMBER_BYTES >> 20} MiB"
-        elif self._room < 0:
+        elif self._bytes_left < 0:
             problem = f"unpacks to over the limit of {MOST_EXPANSION} times its size"
         elif self._members > MOST_MEMBERS:
             problem = f"holds over the limit of {MOST_MEMBERS:,} files"
         if problem:
             raise HomelearnError(f"{self._path} {problem}. If you trust it, unpack it first.")
         parts = [part for part in re.split(r"[/\\]", name) if part not in ("", ".", "..")]
-        return "/".join(parts) if is_file and not any(map(_is_hidden, parts)) else None
+        if not is_file or any(_is_hidden(part) for part in parts):
+            return None
+        return "/".join(parts)
 
 
 def _is_hidden(name: str) -> bool:
