@@ -2,7 +2,8 @@
 
 from bisect import bisect_right
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from functools import partial
 from itertools import accumulate
 from pathlib import Path
 from typing import Any
@@ -19,6 +20,10 @@ _IMAGE_KEYS = ("images", "image", "imgs", "x", "data", "arr_0")
 _LABEL_KEYS = ("labels", "label", "y", "targets", "target", "arr_1")
 _BYTES_A_READ = 2**22
 _MOST_BYTES_A_READ = 2**30
+_IMAGES_A_READ = 64
+
+Loaders = Mapping[str, Callable[[], Any]]
+"""For the name of each array in a file, a function that gives the array."""
 
 
 @dataclass(frozen=True)
@@ -41,42 +46,53 @@ def parts_source(description: str, parts: Sequence[Part], files: Sequence[Path] 
         prefix = f"{part.split}/" if len(parts) > 1 else ""
         names += [f"{prefix}{index}" for index in range(count)]
         try:
-            labels += [None] * count if part.labels is None else _texts(part.labels, count)
+            labels += _texts(part.labels, count)
         except ValueError as error:
-            log.warning(flaw := f"{description} has {count} images, but {error}.")
+            flaw = f"{description} has {count} images, but {error}."
+            log.warning(flaw)
             labels += [None] * count
         splits += [part.split] * count
     starts = [0, *accumulate(len(part.images) for part in parts)]
 
     def fetch(indices: Sequence[int]) -> Iterator[object]:
         for index in indices:
-            number = bisect_right(starts, index) - 1
-            item = parts[number].images[index - starts[number]]
-            if isinstance(item, Mapping):
-                item = next((item[key] for key in ("img", *_IMAGE_KEYS) if key in item), item)
-            yield item[0] if isinstance(item, tuple | list) and not _is_row(item[0]) else item
+            part_index = bisect_right(starts, index) - 1
+            row = index - starts[part_index]
+            yield _image_in(parts[part_index].images[row])
 
-    source = Source(description, names, labels, trainable(splits), fetch, label_flaw=flaw)
-    return replace(source, files=lambda: files) if files else source
+    return Source(
+        description=description,
+        names=names,
+        labels=labels,
+        splits=trainable(splits),
+        fetch=fetch,
+        files=(lambda: files) if files else None,
+        label_flaw=flaw,
+    )
 
 
 def numpy_source(path: Path) -> Source:
     with explained(f"{path} is damaged, or holds objects rather than numbers", *DAMAGE):
-        return parts_source(str(path), _named_parts(path, numpy_arrays(path)), [path])
+        return _file_source(path, numpy_arrays(path))
 
 
 def hdf5_source(path: Path) -> Source:
     import h5py
 
-    arrays: dict[str, Callable[[], Any]] = {}
+    loaders: dict[str, Callable[[], Any]] = {}
 
     def note(name: str, node: object) -> None:
         if isinstance(node, h5py.Dataset):
-            arrays[name.replace("/", "_")] = lambda: _Blocks(node) if node.ndim > 2 else node[()]
+            loaders[name.replace("/", "_")] = partial(_hdf5_array, node)
 
     with explained(f"{path} is damaged, or is not HDF5", OSError):
         h5py.File(path, "r").visititems(note)
-        return parts_source(str(path), _named_parts(path, arrays), [path])
+        return _file_source(path, loaders)
+
+
+def _hdf5_array(dataset: Any) -> Any:
+    may_be_images = dataset.ndim > 2
+    return _Blocks(dataset) if may_be_images else dataset[()]
 
 
 class _Blocks:
@@ -86,47 +102,70 @@ class _Blocks:
         self._dataset = dataset
         self.shape = dataset.shape
         self.ndim = dataset.ndim
-        chunk = dataset.chunks[0] if dataset.chunks else 1
+        chunk_images = dataset.chunks[0] if dataset.chunks else 1
         image_bytes = max(1, dataset.nbytes // max(1, len(dataset)))
-        self._step = chunk * max(1, min(64, _BYTES_A_READ // image_bytes) // chunk)
-        if self._step * image_bytes > _MOST_BYTES_A_READ:
+        wanted_images = min(_IMAGES_A_READ, _BYTES_A_READ // image_bytes)
+        chunks = max(1, wanted_images // chunk_images)
+        self._block_images = chunks * chunk_images
+        if self._block_images * image_bytes > _MOST_BYTES_A_READ:
             raise HomelearnError(
                 f"{dataset.file.filename} has images or chunks over the limit of 1 GiB."
             )
+        # The start and the images are one value, so that no thread sees one without the other.
         self._block: tuple[int, Any] = (-1, None)
 
     def __len__(self) -> int:
         return len(self._dataset)
 
     def __getitem__(self, index: int) -> Any:
-        start = index - index % self._step
-        block = self._block
-        if block[0] != start:
-            block = self._block = start, self._dataset[start : start + self._step]
-        return block[1][index - start].copy()
+        start = index - index % self._block_images
+        loaded_start, images = self._block
+        if loaded_start != start:
+            images = self._dataset[start : start + self._block_images]
+            self._block = (start, images)
+        return images[index - start].copy()
 
 
-def _named_parts(path: Path, arrays: Mapping[str, Callable[[], Any]]) -> list[Part]:
-    keys = {key.lower(): key for key in arrays}
-
-    def find(names: Sequence[str], split: str = "") -> Any:
-        forms = [f for n in names for f in ((f"{n}_{split}", f"{split}_{n}") if split else (n,))]
-        return next((arrays[keys[form]]() for form in forms if form in keys), None)
-
-    parts = [
-        Part(images, find(_LABEL_KEYS, name), split)
-        for name, split in [*SPLIT_NAMES.items(), ("", SPLIT_NAMES["train"])]
-        if (images := find(_IMAGE_KEYS, name)) is not None
-    ]
-    if not parts and len(keys) == 1:
-        return [Part(find(list(keys)))]
+def _file_source(path: Path, loaders: Loaders) -> Source:
+    """The arrays' names tell the images from the labels, and one split from another."""
+    by_lower_case = {name.lower(): load for name, load in loaders.items()}
+    split_of_word: dict[str, Split] = {**SPLIT_NAMES, "": "train"}
+    parts = []
+    for word, split in split_of_word.items():
+        images = _first_array(by_lower_case, _IMAGE_KEYS, word)
+        if images is not None:
+            labels = _first_array(by_lower_case, _LABEL_KEYS, word)
+            parts.append(Part(images, labels, split))
     if not parts:
-        raise HomelearnError(f"{path} has no array named 'images', only {some_of(list(arrays))}.")
-    return parts
+        if len(by_lower_case) != 1:
+            names = some_of(list(loaders))
+            raise HomelearnError(f"{path} has no array named 'images', only {names}.")
+        (load,) = by_lower_case.values()
+        parts = [Part(load())]
+    return parts_source(str(path), parts, [path])
 
 
-def _is_row(item: object) -> bool:
-    return isinstance(item, list)
+def _first_array(loaders: Loaders, keys: Sequence[str], split_word: str) -> Any:
+    """That of the first key that names one, as in "x_test" or "test_x". None if no key does."""
+    for key in keys:
+        names = [f"{key}_{split_word}", f"{split_word}_{key}"] if split_word else [key]
+        for name in names:
+            if name in loaders:
+                return loaders[name]()
+    return None
+
+
+def _image_in(item: Any) -> object:
+    """A Dataset's item may be a dictionary, or an image with its label."""
+    if isinstance(item, Mapping):
+        for key in ("img", *_IMAGE_KEYS):
+            if key in item:
+                item = item[key]
+                break
+    # A list of lists is itself an image, row by row.
+    if isinstance(item, tuple | list) and not isinstance(item[0], list):
+        return item[0]
+    return item
 
 
 def _check_shape(description: str, images: Any) -> None:
@@ -139,6 +178,8 @@ def _check_shape(description: str, images: Any) -> None:
 
 
 def _texts(labels: Any, count: int) -> list[str | None]:
+    if labels is None:
+        return [None] * count
     values = np.asarray(labels)
     if values.ndim == 2 and len(values) == count and values.shape[1] > 1:
         if not np.isin(values, (0, 1)).all() or values.sum(1).max() > 1:
@@ -151,6 +192,7 @@ def _texts(labels: Any, count: int) -> list[str | None]:
 
 def label_text(value: object) -> str | None:
     """By custom, −1 and NaN mark an image without a label."""
-    if value is None or value in (-1, "") or value != value:
+    is_nan = value != value
+    if value is None or value in (-1, "") or is_nan:
         return None
     return value.decode(errors="replace") if isinstance(value, bytes) else str(value)
