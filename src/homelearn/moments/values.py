@@ -42,7 +42,8 @@ def _from_grams(z: Tensor) -> Tensor:
     """
     q = z * z
     cube = q * z
-    cubic = quartic = torch.zeros((), dtype=torch.float64)
+    cubic = torch.zeros((), dtype=torch.float64)
+    quartic = torch.zeros((), dtype=torch.float64)
     for start in range(0, len(z), _STRIP_ROWS):
         rows = slice(start, start + _STRIP_ROWS)
         g1 = z[rows] @ z[start:].T
