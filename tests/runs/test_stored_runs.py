@@ -32,27 +32,35 @@ def test_stored_runs_of_format_1_still_open_whole(cli, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("name", "options"),
+    ("name", "options", "drifting"),
     [
-        ("pretrained", {"encoder": "local-dir:published", "pretrained": True, "method": "byol"}),
-        ("whitened", {"encoder": "local-dir:published", "whiten": True}),
+        (
+            "pretrained",
+            {"encoder": "local-dir:published", "pretrained": True, "method": "byol"},
+            [0, 3],
+        ),
+        ("whitened", {"encoder": "local-dir:published", "whiten": True}, []),
     ],
 )
-def test_stopped_runs_of_format_1_continue_as_they_would_have(name, options, tmp_path):
+def test_stopped_runs_of_format_1_continue_as_they_would_have(name, options, drifting, tmp_path):
     """`expected.npz` has the embeddings that commit d82aefc gave, stopped and finished."""
-    run, images = (
-        shutil.copytree(STORED / name, tmp_path / name),
-        np.load(STORED / "data.npz")["images"],
-    )
+    run = shutil.copytree(STORED / name, tmp_path / name)
+    images = np.load(STORED / "data.npz")["images"]
     expected = np.load(run / "expected.npz")
     np.testing.assert_allclose(homelearn.load(run).embed(images), expected["stopped"], atol=1e-4)
     given = json.loads((run / "run.json").read_text())["given"]
     assert options.items() <= given.items()
     assert homelearn.train(images, run, device="cpu", **given).is_finished
-    # The head's batch norm hides a feature's offset, so Adam moves that by each CPU's rounding.
-    learned, error = (
-        expected["finished"] - rows
-        for rows in (expected["stopped"], homelearn.load(run).embed(images))
-    )
-    assert error.std(0).max() < 1e-4 < 1e-3 < learned.std(0).max()
-    assert np.abs(error).max() < 0.3 * np.abs(learned).max()
+
+    learned = expected["finished"] - expected["stopped"]
+    assert np.abs(learned).max() > 1e-2
+    assert learned.std(0).max() > 1e-3
+    # The head's batch norm hides a feature's offset. So the two last biases of each `drifting`
+    # feature have only rounding for a gradient, which Adam turns into whole steps. d82aefc itself
+    # misses its own offsets by 1.7e-3 with MKL_CBWR=COMPATIBLE. The steps that remain have rates
+    # of 9e-4 in all, so two runs can part by 2 × 2 × 9e-4. All else agrees to rounding.
+    error = homelearn.load(run).embed(images) - expected["finished"]
+    offsets = error[:, drifting].mean(0)
+    np.testing.assert_allclose(offsets, 0, atol=3.6e-3)
+    error[:, drifting] -= offsets
+    np.testing.assert_allclose(error, 0, atol=1e-5)
