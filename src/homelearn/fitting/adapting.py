@@ -101,7 +101,6 @@ def _add_adapter(
         tuple((len(matrix), matrix.shape[1]) for _, matrix in fits),
         options.adapter_layers if learns else (),
         usual_length(of_backbone),
-        has_scale=True,
     )
     flops = encoder.spec.flops + sum(2 * matrix.numel() for _, matrix in fits)
     spec = replace(encoder.spec, adapter=adapter, width=adapter.width, flops=flops)

@@ -23,10 +23,8 @@ class AdapterSpec:
     """The width of each part of the input, before and after whitening."""
     layers: tuple[int, ...]
     """The widths of the MLP. Without any, nothing is learned."""
-    usual_length: float = 1e30
+    usual_length: float
     """Of the backbone's whitened features: few training images have longer ones."""
-    has_scale: bool = False
-    """New adapters have one. Those stored without it keep their embeddings."""
 
     @property
     def whitened_width(self) -> int:
@@ -52,7 +50,7 @@ class Whitening(nn.Module):
 
 class Adapter(nn.Module):
     rotation: Tensor
-    scale: Tensor | None
+    scale: Tensor
     """Standardises the backbone's features, so that few training images' are longer than 1."""
 
     def __init__(self, spec: AdapterSpec) -> None:
@@ -61,15 +59,14 @@ class Adapter(nn.Module):
         self.whitenings = nn.ModuleList(Whitening(*widths) for widths in spec.parts)
         self.mlp = mlp(spec.whitened_width, spec.layers, final_norm=True) if spec.layers else None
         self.register_buffer("rotation", torch.linalg.qr(torch.randn(spec.width, spec.width))[0])
-        self.register_buffer("scale", torch.zeros(spec.parts[0][0]) if spec.has_scale else None)
+        self.register_buffer("scale", torch.zeros(spec.parts[0][0]))
 
     def whiten(self, parts: list[Tensor]) -> tuple[Tensor, Tensor]:
         """Unit rows, and the (N, 1) factor that shortens each embedding."""
         whitened = [each(part) for each, part in zip(self.whitenings, parts, strict=True)]
         excess = whitened[0].norm(dim=1, keepdim=True) / self.spec.usual_length
-        if self.scale is not None:
-            standardised = (parts[0] - self.whitenings[0].get_buffer("centre")) * self.scale
-            excess = excess.maximum(standardised.norm(dim=1, keepdim=True))
+        standardised = (parts[0] - self.whitenings[0].get_buffer("centre")) * self.scale
+        excess = excess.maximum(standardised.norm(dim=1, keepdim=True))
         return F.normalize(torch.cat([*map(F.normalize, whitened)], 1)), 1 / excess.clamp(min=1)
 
     def combine(self, whitened: Tensor) -> Tensor:
