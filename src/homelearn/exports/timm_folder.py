@@ -11,8 +11,9 @@ import torch
 from torch import Tensor
 
 from homelearn.core.files import write_whole
-from homelearn.models.backbones import AnyBackbone, ModuleBackbone, TimmBackbone, has_class_token
+from homelearn.models.backbones import AnyBackbone, ModuleBackbone, TimmBackbone
 from homelearn.models.encoder import Encoder
+from homelearn.models.timm_networks import has_class_token
 
 ADAPTER_FORMAT = 1
 _STOCK_STEM_STRIDE = 4

@@ -10,16 +10,11 @@ from homelearn.core.messages import log
 from homelearn.core.seeds import seeded_torch
 from homelearn.data.images.preprocessing import Preprocessing
 from homelearn.data.survey import Survey
-from homelearn.models.backbones import (
-    SMALL_IMAGE,
-    TimmBackbone,
-    block_count,
-    choose_backbone,
-    patch_size,
-)
+from homelearn.models.backbones import SMALL_IMAGE, TimmBackbone, choose_backbone
 from homelearn.models.encoder import Encoder, EncoderSpec
 from homelearn.models.hub import HubUnreachable, default_weights
 from homelearn.models.options import EncoderOptions
+from homelearn.models.timm_networks import block_count, patch_size
 from homelearn.settings.choices import Choices
 from homelearn.settings.defaults import fit_encoder, fit_settings
 from homelearn.settings.pretrained import MOST_BANDS, PATCHES, fit_adapter, wants_pretrained

@@ -1,9 +1,5 @@
 """Backbones: our small network, any timm model, and a user's own module, behind one protocol."""
 
-import copy
-import difflib
-import importlib
-import inspect
 import math
 from typing import Any, ClassVar, Literal, Self
 
@@ -13,13 +9,22 @@ from msgspec import Struct
 from msgspec.structs import replace
 from torch import Tensor, nn
 
-from homelearn.errors import HomelearnError, explained
+from homelearn.errors import HomelearnError
 from homelearn.models.hub import default_weights
 from homelearn.models.options import DEFAULT_BACKBONE, EncoderOptions
+from homelearn.models.timm_networks import (
+    create,
+    has_class_token,
+    has_plain_resnet_stem,
+    published_config,
+    resolve,
+    takes_any_patch_size,
+)
 
 # At this size and under, an ImageNet stem would throw away most of the picture at once.
 SMALL_IMAGE = 64
 _PATCHES_A_SIDE = 8
+_LARGEST_USUAL_SIZE = {"cpu": 64, "mps": 96, "cuda": 224}
 
 Statistics = tuple[tuple[float, ...], tuple[float, ...]]
 
@@ -33,7 +38,7 @@ class Backbone(Struct, frozen=True, kw_only=True, tag_field="kind"):
 
     def usual_size(self, side: int, device: str) -> int:
         """The input size for images of `side` pixels."""
-        return min(max(side, 16), {"cpu": 64, "mps": 96, "cuda": 224}[device])
+        return min(max(side, 16), _LARGEST_USUAL_SIZE[device])
 
     def statistics(self) -> Statistics | None:
         """The mean and deviation of the RGB images that its published weights were trained on."""
@@ -86,11 +91,12 @@ class SmallBackbone(Backbone, frozen=True, kw_only=True, tag="small"):
             # not. Other sizes have not been measured.
             layers = [(64, 2), (128, 1), (256, 2)]
         block = {"block_type": "cn", "kernel_size": 3, "act_layer": None}
+        stages = [[{**block, "out_chs": width, "stride": stride}] for width, stride in layers]
         arguments = {
             "in_chans": channels,
             "stem_size": 32,
             "stem_bias": False,
-            "block_args": [[{**block, "out_chs": width, "stride": by}] for width, by in layers],
+            "block_args": stages,
             "num_features": 1024,
             "use_msfa": False,
             "norm_layer": "batchnorm2d",
@@ -120,49 +126,54 @@ class TimmBackbone(Backbone, frozen=True, kw_only=True, tag="timm"):
 
     def usual_size(self, side: int, device: str) -> int:
         if self.weights and self.fixed_size:
-            published: int = _published_config(self.weights)["input_size"][1]
+            published: int = published_config(self.weights)["input_size"][1]
             return published if published <= 256 else 224
         if self.weights:
-            return min(max(side, 96), 128 if device == "cpu" else 224)
-        return -(-super().usual_size(side, device) // 8) * 8
+            largest = 128 if device == "cpu" else 224
+            return min(max(side, 96), largest)
+        return 8 * math.ceil(super().usual_size(side, device) / 8)
 
     def statistics(self) -> Statistics | None:
-        config = _published_config(self.weights) if self.weights else None
-        return (tuple(config["mean"]), tuple(config["std"])) if config else None
+        if not self.weights:
+            return None
+        config = published_config(self.weights)
+        return tuple(config["mean"]), tuple(config["std"])
 
     def fitted(self, channels: int, options: EncoderOptions, crop_size: int) -> Self:
         size = options.image_size
         name = self.name
-        fixed = self.fixed_size
-        if fixed and crop_size != size:
+        if self.fixed_size and crop_size != size:
             raise HomelearnError(f"{name} needs --crop-size equal to --image-size.")
         arguments: dict[str, Any] = {"in_chans": channels}
         with torch.random.fork_rng([]):
-            model = _create(name, arguments)
+            network = create(name, arguments)
         if ":" in name:
             # A run must open without the hub or the folder that its backbone came from.
-            resolved = _resolved(name)
+            resolved = resolve(name)
             name = resolved.pop("model_name")
-            _ = resolved.pop("pretrained_cfg")
+            del resolved["pretrained_cfg"]
             arguments = resolved | arguments
             arguments.pop("num_classes", None)
-        accepted = inspect.signature(type(model).__init__).parameters
-        small = size <= SMALL_IMAGE and not self.weights
-        if (
-            small
-            and isinstance(model, _timm().models.ResNet)
-            and isinstance(model.conv1, nn.Conv2d)
-        ):
+
+        may_change_stem = size <= SMALL_IMAGE and not self.weights
+        if may_change_stem and has_plain_resnet_stem(network):
             return replace(self, name=name, arguments=arguments, stem="3x3")
-        enlarge = 1
-        if small and fixed and {"patch_size", "depth"} <= set(accepted):
-            patch = max(n for n in range(1, size // _PATCHES_A_SIDE + 1) if size % n == 0)
-            arguments["patch_size"] = patch
-        elif size <= SMALL_IMAGE and not (self.weights and (fixed or size == SMALL_IMAGE)):
-            enlarge = 4 if size <= 32 else 2
-        if fixed:
+        if may_change_stem and self.fixed_size and takes_any_patch_size(network):
+            candidates = range(1, size // _PATCHES_A_SIDE + 1)
+            arguments["patch_size"] = max(patch for patch in candidates if size % patch == 0)
+            enlarge = 1
+        else:
+            enlarge = self._enlargement(size)
+        if self.fixed_size:
             arguments["img_size"] = size * enlarge
         return replace(self, name=name, arguments=arguments, enlarge=enlarge)
+
+    def _enlargement(self, size: int) -> int:
+        if size > SMALL_IMAGE:
+            return 1
+        if self.weights and (self.fixed_size or size == SMALL_IMAGE):
+            return 1
+        return 4 if size <= 32 else 2
 
     def as_timm(self) -> Self:
         return self
@@ -171,7 +182,8 @@ class TimmBackbone(Backbone, frozen=True, kw_only=True, tag="timm"):
         arguments = self.arguments
         if published and self.weights == DEFAULT_BACKBONE:
             arguments = arguments | {"pretrained_cfg_overlay": {"file": default_weights()}}
-        model = _create(self.weights if published else self.name, arguments, published)
+        name = self.weights if published else self.name
+        model = create(name, arguments, published)
         if self.stem == "3x3":
             old: Any = model.conv1
             model.conv1 = nn.Conv2d(old.in_channels, old.out_channels, 3, padding=1, bias=False)
@@ -215,7 +227,10 @@ class TimmBackbone(Backbone, frozen=True, kw_only=True, tag="timm"):
         if self.enlarge > 1:
             images = F.interpolate(images, scale_factor=self.enlarge, mode="nearest")
         bands = self.bands(images.shape[1])
-        return images[:, bands].unflatten(1, (-1, 3)).flatten(0, 1) if bands else images
+        if not bands:
+            return images
+        groups: Tensor = images[:, bands].unflatten(1, (-1, 3))
+        return groups.flatten(0, 1)
 
     def bands(self, channels: int) -> list[int]:
         """Those of each group in turn, where there are groups. The last band fills up the last."""
@@ -233,62 +248,11 @@ def choose_backbone(options: EncoderOptions) -> AnyBackbone:
         raise HomelearnError("--pretrained needs a timm encoder, such as --encoder resnet18.")
     if options.whiten and (options.pretrained or name == ModuleBackbone.name):
         raise HomelearnError("--whiten would overwrite the first layer of the encoder you gave.")
-    if name in (SmallBackbone.name, ModuleBackbone.name):
-        return SmallBackbone() if name == SmallBackbone.name else ModuleBackbone()
-    resolved = _resolved(name)
+    if name == SmallBackbone.name:
+        return SmallBackbone()
+    if name == ModuleBackbone.name:
+        return ModuleBackbone()
+    resolved = resolve(name)
     fixed = bool(resolved["pretrained_cfg"].get("fixed_input_size")) or "img_size" in resolved
-    return TimmBackbone(name=name, weights=name if options.pretrained else "", fixed_size=fixed)
-
-
-def patch_size(network: Any) -> int:
-    """Of a plain transformer, which takes any whole number of patches, or else 0."""
-    is_plain = isinstance(network, _timm().models.VisionTransformer | _timm().models.Eva)
-    return int(network.patch_embed.patch_size[0]) if is_plain else 0
-
-
-def block_count(network: nn.Module) -> int:
-    """How many outputs along the way the network can give."""
-    return len(getattr(network, "feature_info", ())) * hasattr(network, "forward_intermediates")
-
-
-def freeze_early_blocks(network: Any) -> None:
-    """All but the last quarter of its layers, as timm groups them."""
-    groups = _timm().models.group_parameters(network, network.group_matcher(), return_values=True)
-    for layer in sorted(groups)[: len(groups) * 3 // 4]:
-        for parameter in groups[layer]:
-            parameter.requires_grad_(False)
-
-
-def has_class_token(network: Any) -> bool:
-    accepted = inspect.signature(network.forward_intermediates).parameters
-    return "return_prefix_tokens" in accepted and getattr(network, "num_prefix_tokens", 0) > 0
-
-
-def _timm() -> Any:
-    """It takes seconds to import, and commands on ready embeddings need none of it."""
-    return importlib.import_module("timm")
-
-
-def _published_config(name: str) -> dict[str, Any]:
-    config: dict[str, Any] = _resolved(name)["pretrained_cfg"]
-    return config
-
-
-def _resolved(name: str) -> dict[str, Any]:
-    if ":" not in name and not _timm().is_model(name):
-        close = difflib.get_close_matches(name, [SmallBackbone.name, *_timm().list_models()])
-        hint = f" Did you mean {' or '.join(close)}?" if close else ""
-        raise HomelearnError(f"There is no encoder {name!r}: use 'small' or a timm name.{hint}")
-    with explained(f"timm cannot find {name}", Exception):
-        resolved: dict[str, Any] = _timm().models.resolve_model_input_args(name)
-    return resolved
-
-
-def _create(name: str, arguments: dict[str, Any], pretrained: bool = False) -> nn.Module:
-    doing = "load the pretrained weights of" if pretrained else "build"
-    # Any architecture's own checks, or the hub's client, may be what refuses.
-    with explained(f"timm cannot {doing} {name}", Exception):
-        # timm's builders consume their arguments.
-        arguments = copy.deepcopy(arguments)
-        model: nn.Module = _timm().create_model(name, pretrained, num_classes=0, **arguments)
-    return model
+    weights = name if options.pretrained else ""
+    return TimmBackbone(name=name, weights=weights, fixed_size=fixed)

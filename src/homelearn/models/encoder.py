@@ -20,8 +20,9 @@ from homelearn.data.reading import Skipped, read_batches
 from homelearn.data.sources.opening import open_source
 from homelearn.errors import HomelearnError
 from homelearn.models.adapter import Adapter, AdapterSpec
-from homelearn.models.backbones import AnyBackbone, TimmBackbone, freeze_early_blocks
+from homelearn.models.backbones import AnyBackbone, TimmBackbone
 from homelearn.models.small_maps import speed_up_small_maps
+from homelearn.models.timm_networks import freeze_early_blocks
 from homelearn.models.token_layers import fast_token_layers
 from homelearn.models.whitening import first_layers
 
