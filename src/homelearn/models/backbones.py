@@ -10,11 +10,11 @@ from msgspec.structs import replace
 from torch import Tensor, nn
 
 from homelearn.errors import HomelearnError
+from homelearn.models.feature_maps import FeatureMap, block_maps, join_groups, last_map, pool
 from homelearn.models.hub import default_weights
 from homelearn.models.options import DEFAULT_BACKBONE, EncoderOptions
 from homelearn.models.timm_networks import (
     create,
-    has_class_token,
     has_plain_resnet_stem,
     published_config,
     resolve,
@@ -56,6 +56,10 @@ class Backbone(Struct, frozen=True, kw_only=True, tag_field="kind"):
         features: Tensor = network(images)
         is_pooled = isinstance(features, Tensor) and features.shape[2:] == (1, 1)
         return features.flatten(1) if is_pooled else features
+
+    def feature_maps(self, network: nn.Module, images: Tensor) -> list[FeatureMap]:
+        """One for each chosen block. Where none is chosen, the network's last."""
+        return [last_map(network, images)]
 
 
 class ModuleBackbone(Backbone, frozen=True, kw_only=True, tag="module"):
@@ -193,35 +197,19 @@ class TimmBackbone(Backbone, frozen=True, kw_only=True, tag="timm"):
 
     def features(self, network: nn.Module, images: Tensor) -> Tensor:
         features = super().features(network, self._inputs(images))
-        return features.reshape(-1, self.band_groups * features.shape[1])
+        return join_groups(features, self.band_groups)
+
+    def feature_maps(self, network: nn.Module, images: Tensor) -> list[FeatureMap]:
+        inputs = self._inputs(images)
+        if self.blocks:
+            return block_maps(network, inputs, self.blocks, self.band_groups)
+        return [last_map(network, inputs, self.band_groups)]
 
     def pooled(self, network: nn.Module, images: Tensor) -> Tensor:
-        """For each block: any class token, and the patches' mean, maximum and deviation."""
-        if not self.blocks:
-            return self.features(network, images)
-        model: Any = network
-        has_tokens = has_class_token(model)
-        outputs = model.forward_intermediates(
-            self._inputs(images),
-            indices=[block - 1 for block in self.blocks],
-            norm=True,
-            stop_early=True,
-            intermediates_only=True,
-            **({"return_prefix_tokens": True} if has_tokens else {}),
-        )
-        pools = []
-        for output in outputs:
-            patches = (output[0] if has_tokens else output).flatten(2).float()
-            mean = patches.mean(2)
-            deviation = (patches - mean[:, :, None]).square().mean(2).sqrt()
-            pools += [
-                *([output[1][:, 0].float()] if has_tokens else []),
-                mean,
-                patches.amax(2),
-                deviation,
-            ]
-        features = torch.cat(pools, 1)
-        return features.reshape(-1, self.band_groups * features.shape[1])
+        """What an adapter takes: the chosen blocks' maps, pooled, or else the network's output."""
+        if self.blocks:
+            return pool(self.feature_maps(network, images))
+        return self.features(network, images)
 
     def _inputs(self, images: Tensor) -> Tensor:
         if self.enlarge > 1:

@@ -21,6 +21,7 @@ from homelearn.data.sources.opening import open_source
 from homelearn.errors import HomelearnError
 from homelearn.models.adapter import Adapter, AdapterSpec
 from homelearn.models.backbones import AnyBackbone, TimmBackbone
+from homelearn.models.feature_maps import FeatureMap
 from homelearn.models.small_maps import speed_up_small_maps
 from homelearn.models.timm_networks import freeze_early_blocks
 from homelearn.models.token_layers import fast_token_layers
@@ -107,6 +108,10 @@ class Encoder(nn.Module):
         pixel_features = [self.pixel_features(images)] if self.pixel_encoder else []
         features: Tensor = self.adapter([self.pooled(images), *pixel_features])
         return features
+
+    def feature_maps(self, images: Tensor) -> list[FeatureMap]:
+        """The backbone's maps of the images that `forward` takes: see `Backbone.feature_maps`."""
+        return self.spec.backbone.feature_maps(self.backbone, self._inputs(images))
 
     def pooled(self, images: Tensor) -> Tensor:
         assert isinstance(self.spec.backbone, TimmBackbone)
