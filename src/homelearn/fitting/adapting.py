@@ -15,11 +15,11 @@ from homelearn.core.seeds import seeded_torch
 from homelearn.data.cache import PixelCache
 from homelearn.fitting.cached_views import Stopped, cached_pieces, read_cached, view_features
 from homelearn.fitting.joining import should_join, should_try
+from homelearn.fitting.view_whitening import fit_whitening, usual_length
 from homelearn.models.adapter import AdapterSpec
 from homelearn.models.encoder import Encoder
 from homelearn.runs.folder import Run
 from homelearn.tasks.neighbours import nearest_neighbours
-from homelearn.tasks.view_whitening import fit_scale, fit_whitening, usual_length, whitened
 from homelearn.training.hardware import Hardware
 
 PixelTraining = Callable[[], Encoder]
@@ -75,7 +75,7 @@ def _add_adapter(
     assert options
     with seeded_torch(settings.loop.seed, "whitening"):
         fits = [fit_whitening(pooled, options.components, options.ridge)]
-    of_backbone = whitened(pooled[0], *fits[0])
+    of_backbone = fits[0].whitening(pooled[0].float())
     encoder = bare
     is_auto = options.pixel_encoder == "auto"
     is_tried = options.pixel_encoder == "always"
@@ -89,7 +89,7 @@ def _add_adapter(
         with seeded_torch(settings.loop.seed, "whitening"):
             fit = fit_whitening(views, options.components // 3, options.ridge)
         joins, choice = (
-            should_join(of_backbone, whitened(views[0], *fit)) if is_auto else (True, choice)
+            should_join(of_backbone, fit.whitening(views[0].float())) if is_auto else (True, choice)
         )
         if joins:
             fits = [*fits, fit]
@@ -97,20 +97,20 @@ def _add_adapter(
     log.info(choice)
 
     learns = settings.loop.epochs or settings.encoder.adapt != "adapter"
+    matrices = [fit.whitening.matrix for fit in fits]
     adapter = AdapterSpec(
-        tuple((len(matrix), matrix.shape[1]) for _, matrix in fits),
+        tuple((len(matrix), matrix.shape[1]) for matrix in matrices),
         options.adapter_layers if learns else (),
         usual_length(of_backbone),
     )
-    flops = encoder.spec.flops + sum(2 * matrix.numel() for _, matrix in fits)
+    flops = encoder.spec.flops + sum(2 * matrix.numel() for matrix in matrices)
     spec = replace(encoder.spec, adapter=adapter, width=adapter.width, flops=flops)
     with seeded_torch(settings.loop.seed, "adapter weights"):
         adapted = Encoder(spec, encoder.backbone)
     weights = adapted.weights() | encoder.weights()
-    weights["adapter.scale"] = fit_scale(pooled, fits[0][0])
-    for place, (centre, matrix) in enumerate(fits):
-        weights[f"adapter.whitenings.{place}.centre"] = centre
-        weights[f"adapter.whitenings.{place}.matrix"] = matrix
+    weights["adapter.scale"] = fits[0].scale
+    for index, fit in enumerate(fits):
+        weights |= fit.whitening.state_dict(prefix=f"adapter.whitenings.{index}.")
     # Until the weights follow, the run opens as it did.
     run.write_manifest(replace(manifest, adapted=spec, choice=choice))
     run.write_weights(weights, run.saved_step())

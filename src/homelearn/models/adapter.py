@@ -32,17 +32,20 @@ class AdapterSpec:
 
     @property
     def width(self) -> int:
-        return self.whitened_width + sum(self.layers[-1:])
+        learned_width = self.layers[-1] if self.layers else 0
+        return self.whitened_width + learned_width
 
 
 class Whitening(nn.Module):
+    """(N, D) to (N, K), by a centre (D,) and a matrix (D, K)."""
+
     centre: Tensor
     matrix: Tensor
 
-    def __init__(self, inputs: int, outputs: int) -> None:
+    def __init__(self, centre: Tensor, matrix: Tensor) -> None:
         super().__init__()
-        self.register_buffer("centre", torch.zeros(inputs))
-        self.register_buffer("matrix", torch.zeros(inputs, outputs))
+        self.register_buffer("centre", centre)
+        self.register_buffer("matrix", matrix)
 
     def forward(self, features: Tensor) -> Tensor:
         return (features - self.centre) @ self.matrix
@@ -56,22 +59,31 @@ class Adapter(nn.Module):
     def __init__(self, spec: AdapterSpec) -> None:
         super().__init__()
         self.spec = spec
-        self.whitenings = nn.ModuleList(Whitening(*widths) for widths in spec.parts)
+        self.whitenings = nn.ModuleList(
+            Whitening(torch.zeros(inputs), torch.zeros(inputs, outputs))
+            for inputs, outputs in spec.parts
+        )
         self.mlp = mlp(spec.whitened_width, spec.layers, final_norm=True) if spec.layers else None
-        self.register_buffer("rotation", torch.linalg.qr(torch.randn(spec.width, spec.width))[0])
-        self.register_buffer("scale", torch.zeros(spec.parts[0][0]))
+        rotation, _ = torch.linalg.qr(torch.randn(spec.width, spec.width))
+        self.register_buffer("rotation", rotation)
+        backbone_width, _ = spec.parts[0]
+        self.register_buffer("scale", torch.zeros(backbone_width))
 
     def whiten(self, parts: list[Tensor]) -> tuple[Tensor, Tensor]:
         """Unit rows, and the (N, 1) factor that shortens each embedding."""
-        whitened = [each(part) for each, part in zip(self.whitenings, parts, strict=True)]
-        excess = whitened[0].norm(dim=1, keepdim=True) / self.spec.usual_length
+        whitened = [whitening(part) for whitening, part in zip(self.whitenings, parts, strict=True)]
+        units = torch.cat([F.normalize(part) for part in whitened], 1)
+
         standardised = (parts[0] - self.whitenings[0].get_buffer("centre")) * self.scale
+        excess = whitened[0].norm(dim=1, keepdim=True) / self.spec.usual_length
         excess = excess.maximum(standardised.norm(dim=1, keepdim=True))
-        return F.normalize(torch.cat([*map(F.normalize, whitened)], 1)), 1 / excess.clamp(min=1)
+        return F.normalize(units), 1 / excess.clamp(min=1)
 
     def combine(self, whitened: Tensor) -> Tensor:
-        learned = [] if self.mlp is None else [F.normalize(self.mlp(whitened))]
-        return torch.cat([whitened, *learned], 1) @ self.rotation
+        units = [whitened]
+        if self.mlp is not None:
+            units.append(F.normalize(self.mlp(whitened)))
+        return torch.cat(units, 1) @ self.rotation
 
     def forward(self, parts: list[Tensor]) -> Tensor:
         whitened, shortening = self.whiten(parts)
