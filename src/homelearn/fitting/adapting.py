@@ -96,7 +96,7 @@ def _add_adapter(
             encoder = joined
     log.info(choice)
 
-    learns = settings.loop.epochs or settings.encoder.adapt != "adapter"
+    learns = settings.loop.epochs or not settings.encoder.adapter_learns_alone
     matrices = [fit.whitening.matrix for fit in fits]
     adapter = AdapterSpec(
         tuple((len(matrix), matrix.shape[1]) for matrix in matrices),

@@ -39,7 +39,7 @@ def assemble(run: Run, hardware: Hardware) -> Assembly:
     manifest = run.manifest()
     settings = manifest.settings
     spec = manifest.encoder
-    if settings.encoder.adapt == "adapter":
+    if settings.encoder.adapter_learns_alone:
         return assemble_adapter(run, settings, hardware)
     encoder = run.encoder(for_training=True)
     cache = PixelCache(run.cache_folder)

@@ -103,7 +103,7 @@ def _find(run: Run, manifest: Manifest, device: str) -> dict[str, Any]:
     copies = find_copies(trained, cache.fingerprints(sample.rows))
     held = sample.holdout(copies)
     baseline = run.encoder(device, initial=True)
-    is_unchanged = manifest.settings.encoder.adapt == "none"
+    is_unchanged = manifest.settings.encoder.learns_nothing
     before = (
         trained
         if is_unchanged or not (held or manifest.published)

@@ -40,7 +40,7 @@ def inherited_start(parent: Run, choices: Choices, seen: Survey, hardware: Hardw
     if published := manifest.published:
         baseline = on_new_images(published, published.preprocessing.size)
         start = replace(start, published=(baseline, parent.weights(initial=True)))
-    if not options.pretrained or options.adapt == "none":
+    if not options.pretrained or options.learns_nothing:
         return start
     start = with_adapter_options(start, choices, seen, hardware)
     if not (manifest.adapted and _keeps_adapter(manifest, options)):
@@ -59,7 +59,7 @@ def inherited_start(parent: Run, choices: Choices, seen: Survey, hardware: Hardw
 
 def _keeps_adapter(parent: Manifest, options: EncoderOptions) -> bool:
     adapter = parent.adapted.adapter if parent.adapted else None
-    return options.adapt == "adapter" and bool(adapter and adapter.layers)
+    return options.adapter_learns_alone and bool(adapter and adapter.layers)
 
 
 def _options(parent: Run, choices: Choices, seen: Survey) -> EncoderOptions:
@@ -67,7 +67,7 @@ def _options(parent: Run, choices: Choices, seen: Survey) -> EncoderOptions:
     if not manifest.finished:
         raise HomelearnError(f"--init needs a finished run. Continue {parent} first.")
     theirs = manifest.settings.encoder
-    options = choices.over(replace(theirs, adapt="adapter") if theirs.adapt == "none" else theirs)
+    options = choices.over(replace(theirs, adapt="adapter") if theirs.learns_nothing else theirs)
     keeps_adapter = _keeps_adapter(manifest, options)
     fixed = ["encoder", "pretrained", "whiten", *_FIXED_BY_AN_ADAPTER * keeps_adapter]
     fixed += ["image_size"] * (manifest.encoder.backbone.fixed_size or keeps_adapter)

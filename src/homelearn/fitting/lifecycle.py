@@ -56,10 +56,12 @@ def fit_run(run: Run, data: object, choices: Choices, hardware: Hardware, deadli
         # An adapter that learns alone is prepared first. Otherwise it is fitted to the backbone
         # that the steps have left.
         settings = run.settings
-        ending = adapt() if settings.encoder.adapt == "adapter" else "finished"
-        if ending == "finished" and (settings.encoder.adapt != "adapter" or settings.loop.epochs):
+        ending = adapt() if settings.encoder.adapter_learns_alone else "finished"
+        if ending == "finished" and (
+            not settings.encoder.adapter_learns_alone or settings.loop.epochs
+        ):
             ending = _take_steps(run, hardware, runtime, deadline)
-        if ending == "finished" and settings.adapter and settings.encoder.adapt != "adapter":
+        if ending == "finished" and settings.adapter and not settings.encoder.adapter_learns_alone:
             ending = adapt()
         ranks.from_first(lambda: _conclude(run, ending, runtime))
     if ending in ("interrupted", "terminated"):
@@ -129,7 +131,7 @@ def _adapt(
         prepare_adapter(run, alone, deadline, train_pixel_encoder)
     except Stopped as stop:
         return stop.ending
-    if settings.encoder.adapt == "adapter":
+    if settings.encoder.adapter_learns_alone:
         return "finished"
     # The options went to the backbone's steps. The MLP has its defaults, and takes seconds.
     usual = Choices({"method": settings.run.method})

@@ -34,7 +34,7 @@ def largest_batch(
     if not loop.epochs and BYTES_A_WEIGHT * weights < memory:
         return loop.batch_size
     a_view = 12 * (sum(method.head) + sum(layers))
-    if settings.encoder.adapt != "adapter":
+    if not settings.encoder.adapter_learns_alone:
         weights += sum(each.numel() for each in encoder.parameters())
         a_view += _kept_bytes(encoder, settings.augment.crop_size) // (
             1 + (loop.precision != "float32")

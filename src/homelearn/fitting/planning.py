@@ -93,8 +93,9 @@ def _settings_for(
 ) -> Settings:
     """`most` is the largest batch that fits in memory, or 0 while that is unknown."""
     settings = fit_schedule(choices, start.settings, images, start.spec.flops, hardware, most)
-    on_features = settings.encoder.adapt == "adapter"
-    return fit_adapter_training(choices, settings, images) if on_features else settings
+    if settings.encoder.adapter_learns_alone:
+        return fit_adapter_training(choices, settings, images)
+    return settings
 
 
 def _whiten(encoder: Encoder, cache: PixelCache, seed: int) -> None:

@@ -51,11 +51,11 @@ def new_start(
     options = own = in_whole_patches(options.image_size)
     if not is_pretrained:
         return replace(_built(network, choices, seen, options), choice=choice)
-    if patch and options.adapt != "none" and "image_size" not in choices:
+    if patch and not options.learns_nothing and "image_size" not in choices:
         own = in_whole_patches(patch * PATCHES[hardware.device.type][seen.are_photographs])
     start = _built(None, choices, seen, options)
     published = start.spec, start.network.state_dict()
-    if options.adapt != "none":
+    if not options.learns_nothing:
         start = _built(None, choices, seen, own, in_band_groups=True)
         start = with_adapter_options(start, choices, seen, hardware)
     return replace(start, published=published)
@@ -79,7 +79,7 @@ def completed(spec: EncoderSpec, network: nn.Module, options: EncoderOptions) ->
         flops=flops,
         whitened=options.whiten,
         frozen_statistics=options.frozen_statistics,
-        frozen_early_blocks=options.adapt == "last",
+        frozen_early_blocks=options.only_last_blocks_learn,
     )
 
 

@@ -33,6 +33,26 @@ class EncoderOptions(Section):
         bool, Help("keep the batch-norm statistics as they are", "--pretrained")
     ] = False
 
+    @property
+    def learns_nothing(self) -> bool:
+        """The run is its backbone as it was given, without an adapter."""
+        return self.adapt == "none"
+
+    @property
+    def adapter_learns_alone(self) -> bool:
+        """The backbone is frozen, and the steps train the adapter's MLP on cached features."""
+        return self.adapt == "adapter"
+
+    @property
+    def only_last_blocks_learn(self) -> bool:
+        """The steps train the backbone's last quarter on pixels, and then an adapter is fitted."""
+        return self.adapt == "last"
+
+    @property
+    def whole_backbone_learns(self) -> bool:
+        """The steps train all of it on pixels. A pretrained one then gets an adapter."""
+        return self.adapt == "all"
+
 
 class AdapterOptions(Section):
     """The adapter of a pretrained backbone"""

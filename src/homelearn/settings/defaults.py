@@ -93,7 +93,7 @@ def _augment(
         fitted = replace(fitted, min_crop=0.3)
     if fixed_size:
         fitted = replace(fitted, max_crop=1.0)
-    elif preset == "texture" and encoder.adapt != "adapter":
+    elif preset == "texture" and not encoder.adapter_learns_alone:
         # Half the side and a quarter of the area keep a texture at the scale it is embedded at.
         fitted = replace(fitted, crop_size=min(size, max(16, size // 2)))
     if preset == "photo" and size > 64:
@@ -158,7 +158,7 @@ def fit_schedule(
     epochs = round(budget / (cost + FLOPS_A_STEP / batch_size) / images)
     epochs = max(1, min(round(most_epochs * settings.loop.budget), epochs))
     loop = choices.over(replace(settings.loop, epochs=epochs, batch_size=batch_size))
-    if settings.encoder.adapt == "none":
+    if settings.encoder.learns_nothing:
         loop = replace(loop, epochs=0)
     loop = replace(loop, batch_size=min(loop.batch_size, images), precision=precision)
     method = settings.method

@@ -43,7 +43,8 @@ def wants_pretrained(choices: Choices) -> bool | None:
     """What the options imply, or None if they leave it open."""
     options = choices.over(EncoderOptions())
     asks = [name for name in options_of(AdapterOptions) if name in choices]
-    asks += ["adapt"] * ("adapt" in choices and options.adapt != "all")
+    if "adapt" in choices and not options.whole_backbone_learns:
+        asks.append("adapt")
     if not options.pretrained and asks:
         raise HomelearnError(f"{OPTIONS[asks[0]].flag} needs a pretrained encoder here.")
     if "pretrained" in choices or asks or "adapt" in choices:

@@ -43,7 +43,7 @@ class Settings:
 
     def trained_width(self, of_backbone: int) -> int:
         """Of the output of what the steps train."""
-        if self.adapter and self.encoder.adapt == "adapter":
+        if self.adapter and self.encoder.adapter_learns_alone:
             return self.adapter.adapter_layers[-1]
         return of_backbone
 
