@@ -3,28 +3,22 @@
 import math
 import shutil
 import signal
-import textwrap
 from contextlib import ExitStack
 from dataclasses import replace
 
-from homelearn.config.option import as_text, seconds
-from homelearn.core.devices import is_out_of_memory
 from homelearn.core.messages import log
-from homelearn.data.cache import PixelCache
 from homelearn.data.sources.opening import open_source
 from homelearn.data.sources.source import Source
-from homelearn.errors import HomelearnError, explained
+from homelearn.errors import HomelearnError
 from homelearn.fitting.adapting import cache_share, prepare_adapter
-from homelearn.fitting.assembling import assemble, assemble_adapter
+from homelearn.fitting.assembling import assemble_adapter
 from homelearn.fitting.cached_views import Stopped
-from homelearn.fitting.continuing import check_same_images, check_same_settings, check_weights
 from homelearn.fitting.findings import write_report
-from homelearn.fitting.monitor import Monitor
-from homelearn.fitting.planning import start_run
-from homelearn.fitting.sample import Sample
+from homelearn.fitting.fit import Fit
+from homelearn.fitting.preparing import prepare_run
+from homelearn.fitting.steps import take_steps
 from homelearn.models.encoder import Encoder
 from homelearn.runs.folder import Run
-from homelearn.runs.manifest import Manifest
 from homelearn.settings.choices import Choices
 from homelearn.settings.pretrained import fit_adapter_training, pixel_encoder_choices
 from homelearn.training.hardware import Hardware
@@ -44,7 +38,7 @@ def fit_run(run: Run, data: object, choices: Choices, hardware: Hardware, deadli
         def prepare() -> bool:
             sources.append(open_source(data, choices.data.tile, choices.data.axes))
             stack.enter_context(run.claimed())
-            return _prepare(run, sources[0], choices, hardware).finished
+            return prepare_run(run, sources[0], choices, hardware).finished
 
         def adapt() -> Ending:
             if ranks.count > 1 and not all(ranks.from_all(cache_share(run, hardware, deadline))):
@@ -60,7 +54,15 @@ def fit_run(run: Run, data: object, choices: Choices, hardware: Hardware, deadli
         if ending == "finished" and (
             not settings.encoder.adapter_learns_alone or settings.loop.epochs
         ):
-            ending = _take_steps(run, hardware, runtime, deadline)
+            ending = take_steps(
+                Fit(
+                    run=run,
+                    source=lambda: sources[0],
+                    hardware=hardware,
+                    runtime=runtime,
+                    deadline=deadline,
+                )
+            )
         if ending == "finished" and settings.adapter and not settings.encoder.adapter_learns_alone:
             ending = adapt()
         ranks.from_first(lambda: _conclude(run, ending, runtime))
@@ -75,37 +77,6 @@ def _pass_on(number: signal.Signals) -> None:
     signal.raise_signal(number)
 
 
-def _prepare(run: Run, source: Source, choices: Choices, hardware: Hardware) -> Manifest:
-    run.drop_partial_files()
-    if not run.has_progress:
-        manifest = start_run(run, source, choices, hardware)
-    else:
-        manifest = run.manifest()
-        check_same_settings(run, choices)
-        check_weights(run, manifest)
-        check_same_images(run, manifest, source)
-        if manifest.finished:
-            log.info(f"{run} is already finished.")
-            return manifest
-        # The coming checkpoints have today's format, and the folder must say so.
-        run.write_manifest(manifest)
-    Sample.draw(source, PixelCache(run.cache_folder), manifest).write(run)
-
-    shown = "  ".join(f"{k}={as_text(v) or '-'}" for k, v in manifest.settings.to_dict().items())
-    processes = f" in {hardware.ranks.count} processes" if hardware.ranks.count > 1 else ""
-    training = len(source.indices("train"))
-    is_sampled = 0 < manifest.settings.loop.max_images < training
-    left_out = len(source) - training
-    log.info(
-        f"Training on {manifest.images} images from {manifest.data}"
-        + (f", a seeded sample of {training}" if is_sampled else "")
-        + (f" ({left_out} outside the training split are left out)" if left_out else "")
-        + f": {manifest.steps} steps on {hardware.device}{processes}.\n"
-        + textwrap.indent(textwrap.fill(shown, 98, break_on_hyphens=False), "  ")
-    )
-    return manifest
-
-
 def _adapt(
     run: Run, source: Source, hardware: Hardware, runtime: RuntimeOptions, deadline: float
 ) -> Ending:
@@ -117,13 +88,14 @@ def _adapt(
         inner = Run(run.views_folder / "pixel-encoder")
         choices = pixel_encoder_choices(settings, run.manifest().given)
         try:
-            _prepare(inner, source, choices, alone)
+            prepare_run(inner, source, choices, alone)
         except (HomelearnError, FileNotFoundError):
             # It is part of a cache.
             shutil.rmtree(inner.path, ignore_errors=True)
-            _prepare(inner, source, choices, alone)
+            prepare_run(inner, source, choices, alone)
         own = replace(runtime, tensorboard=False, compile=False)
-        if (ending := _take_steps(inner, alone, own, deadline)) != "finished":
+        fit = Fit(run=inner, source=lambda: source, hardware=alone, runtime=own, deadline=deadline)
+        if (ending := take_steps(fit)) != "finished":
             raise Stopped(ending)
         return inner.encoder()
 
@@ -143,38 +115,6 @@ def _adapt(
     ) == "finished":
         run.write_weights(assembly.encoder.weights(), run.saved_step())
     return ending
-
-
-def _take_steps(run: Run, hardware: Hardware, runtime: RuntimeOptions, deadline: float) -> Ending:
-    assembly = assemble(run, hardware)
-    trainer = assembly.trainer
-    checkpoint = run.checkpoint() if run.checkpoint_file.exists() else None
-    if checkpoint:
-        trainer.load_state_dict(checkpoint)
-    with ExitStack() as stack:
-        if runtime.compile:
-            from torch._dynamo.exc import BackendCompilerFailed
-
-            stack.enter_context(explained("Leave out --compile: it failed", BackendCompilerFailed))
-            trainer.compile()
-        monitor = None
-        if hardware.ranks.is_first:
-            if checkpoint:
-                log.info(f"Continuing from step {trainer.step.index}.")
-            monitor = Monitor(run, assembly, checkpoint["metrics"] if checkpoint else [])
-            stack.enter_context(monitor.opened(runtime.tensorboard))
-        every = seconds(runtime.checkpoint_every)
-        try:
-            return run_steps(trainer, assembly.views, monitor, deadline, every)
-        except RuntimeError as error:
-            if not is_out_of_memory(error):
-                raise
-            batch_size = trainer.step.batch_size
-            raise HomelearnError(
-                f"{hardware.device} ran out of memory with a batch of {batch_size}. Free it and "
-                f"continue, or start a run with --batch-size {max(2, batch_size // 2)} or a lower "
-                "--image-size."
-            ) from error
 
 
 def _conclude(run: Run, ending: Ending, runtime: RuntimeOptions) -> None:

@@ -1,0 +1,25 @@
+"""What every stage of a fit is given."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Self
+
+from homelearn.data.sources.source import Source
+from homelearn.runs.folder import Run
+from homelearn.training.hardware import Hardware
+from homelearn.training.options import RuntimeOptions
+
+
+@dataclass(frozen=True, kw_only=True)
+class Fit:
+    run: Run
+    source: Callable[[], Source]
+    """Opens the data, once. Only the first process needs it."""
+    hardware: Hardware
+    runtime: RuntimeOptions
+    deadline: float
+    """On the clock of `time.monotonic`."""
+
+    def alone(self) -> Self:
+        """For work in which no other process takes part."""
+        return replace(self, hardware=Hardware(self.hardware.device))
