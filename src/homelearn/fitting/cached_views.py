@@ -1,5 +1,6 @@
 """Each training image and some views of it, through an encoder once, in pieces that continue."""
 
+import math
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -15,10 +16,10 @@ from homelearn.core.files import write_whole
 from homelearn.core.messages import track
 from homelearn.core.method import Step
 from homelearn.data.cache import PixelCache
+from homelearn.fitting.fit import Fit
 from homelearn.models.token_layers import fast_token_layers
-from homelearn.runs.folder import Run
 from homelearn.training.batches import ImageBatches
-from homelearn.training.hardware import Hardware, reusing_memory
+from homelearn.training.hardware import reusing_memory
 from homelearn.training.loop import Ending
 
 IMAGES_A_PIECE = 64
@@ -39,59 +40,68 @@ def read_cached(file: Path) -> dict[str, Tensor] | None:
         return None
 
 
-def view_features(
-    run: Run,
-    name: str,
-    features_of: Callable[[Tensor], Tensor],
-    hardware: Hardware,
-    deadline: float,
-) -> Tensor:
+def view_features(fit: Fit, name: str, features_of: Callable[[Tensor], Tensor]) -> Tensor:
     """(views, N, D) in bfloat16. View 0 is the plain image. All are the same each time."""
-    return torch.cat(list(cached_pieces(run, name, features_of, hardware, deadline)), 1)
+    return torch.cat(list(_cached_pieces(fit, name, features_of)), 1)
 
 
-def cached_pieces(
-    run: Run,
-    name: str,
-    features_of: Callable[[Tensor], Tensor],
-    hardware: Hardware,
-    deadline: float,
+def cache_backbone_views(fit: Fit) -> bool:
+    """Pass this process's share of the images through the backbone. False if time ran out."""
+    if fit.run.adapter_inputs_file.exists():
+        return True
+    encoder = fit.run.encoder(str(fit.hardware.device))
+    try:
+        for _ in _cached_pieces(fit, "backbone", encoder.pooled):
+            pass
+    except Stopped:
+        return False
+    return True
+
+
+def _cached_pieces(
+    fit: Fit, name: str, features_of: Callable[[Tensor], Tensor]
 ) -> Iterator[Tensor]:
     """This process's share of the pieces. One that is on disk is not computed again."""
-    manifest = run.manifest()
-    cache = PixelCache(run.cache_folder)
-    device = hardware.device
+    manifest = fit.run.manifest()
+    cache = PixelCache(fit.run.cache_folder)
+    device = fit.hardware.device
     settings = manifest.settings
     size = manifest.encoder.preprocessing.size
     assert settings.adapter
-    count = settings.adapter.cached_views
-    area = manifest.views()[0].area
+    view_count = settings.adapter.cached_views
+    large_views, _ = manifest.views()
     batches = ImageBatches(cache, settings.augment, manifest.views(), device)
     at_once = max(1, _PIXELS_A_BATCH // size**2) if device.type == "cpu" else IMAGES_A_PIECE
 
     @torch.no_grad()
-    def computed(number: int, rows: list[int]) -> Tensor:
+    def computed(number: int) -> Tensor:
+        start = number * IMAGES_A_PIECE
+        rows = list(range(start, min(start + IMAGES_A_PIECE, len(cache))))
         step = Step(number, 1, 1, len(rows), settings.loop.seed)
         stored = cache.take(rows, device)
-        views = []
-        for view in range(count):
-            own = ViewSet(range(view, view + 1), size, area, solarises=False)
-            images = batches.augmented(stored, step, own) if view else cache.resized(rows, size)
-            with hardware.autocast(manifest.precision), fast_token_layers():
-                views.append(in_parts(features_of, send(images, device), at_once))
-        return torch.stack(views).bfloat16().cpu()
+        features = []
+        for view in range(view_count):
+            if view == 0:
+                images = cache.resized(rows, size)
+            else:
+                view_set = ViewSet(range(view, view + 1), size, large_views.area, solarises=False)
+                images = batches.augmented(stored, step, view_set)
+            with fit.hardware.autocast(manifest.precision), fast_token_layers():
+                features.append(in_parts(features_of, send(images, device), at_once))
+        return torch.stack(features).bfloat16().cpu()
 
     has_advanced = False
-    ranks = hardware.ranks
-    numbers = range(ranks.rank, -(-len(cache) // IMAGES_A_PIECE), ranks.count)
+    ranks = fit.hardware.ranks
+    piece_count = math.ceil(len(cache) / IMAGES_A_PIECE)
+    numbers = range(ranks.rank, piece_count, ranks.count)
     with reusing_memory(device):
         for number in track(numbers, f"Views through the {name}", len(numbers)):
-            file = run.views_folder / f"{name} {number}.safetensors"
-            if (piece := read_cached(file)) is None:
-                if has_advanced and time.monotonic() >= deadline:
+            file = fit.run.views_folder / f"{name} {number}.safetensors"
+            piece = read_cached(file)
+            if piece is None:
+                if has_advanced and time.monotonic() >= fit.deadline:
                     raise Stopped("out of time")
-                rows = list(range(len(cache))[number * IMAGES_A_PIECE :][:IMAGES_A_PIECE])
-                piece = {"views": computed(number, rows)}
+                piece = {"views": computed(number)}
                 has_advanced = True
                 write_whole(file, safetensors.torch.save(piece))
             yield piece["views"]
