@@ -19,6 +19,7 @@ from homelearn.data.sources.source import Source, Split
 from homelearn.embeddings.computing import embed_all, embedder_of, storing_embedder
 from homelearn.errors import HomelearnError
 from homelearn.fitting.findings import raw_pixels
+from homelearn.reports.baselines import PUBLISHED, UNTRAINED
 from homelearn.reports.verdict import fallen_scores
 from homelearn.runs.folder import Run
 from homelearn.tasks.accuracy import ByClass, Interval, with_interval
@@ -59,9 +60,9 @@ class Evaluation(Scores, ByClass):
             columns["Without leaks"] = self.without_leaks
         fallen = ""
         if self.untrained and self.raw_pixels:
-            title = "As published" if self.pretrained else "Before training"
-            columns |= {title: self.untrained, "Raw pixels": self.raw_pixels}
-            fallen = fallen_scores(self.by_title(), self.untrained.by_title(), title)
+            baseline = PUBLISHED if self.pretrained else UNTRAINED
+            columns |= {baseline.title: self.untrained, "Raw pixels": self.raw_pixels}
+            fallen = fallen_scores(self.by_title(), self.untrained.by_title(), baseline)
         rounds = f" at first, and {self.scored_images} in all" * (
             self.scored_images > self.test_images
         )

@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from statistics import fmean
 from typing import Any, Literal
 
+from homelearn.reports.baselines import PUBLISHED, RAW_PIXELS, UNTRAINED, Baseline
+
 Rows = Sequence[Mapping[str, Any]]
 Column = Mapping[str, float]
 
@@ -42,7 +44,9 @@ def judge(findings: Mapping[str, Any], rows: Rows, steps: int, is_pretrained: bo
         (_, after), (title, before), (_, pixels) = scores["columns"].items()
         gains = [_gain(after[name], before[name], scores["held_out"]) for name in after]
         reasons[:0] = [
-            *filter(None, [fallen_scores(after, before, title)]),
+            *filter(
+                None, [fallen_scores(after, before, PUBLISHED if is_pretrained else UNTRAINED)]
+            ),
             f"On {scores['held_out']} labelled images, kNN accuracy is {after['kNN']:.0f}%, "
             f"against {before['kNN']:.0f}% {title.lower()}.",
         ]
@@ -52,7 +56,7 @@ def judge(findings: Mapping[str, Any], rows: Rows, steps: int, is_pretrained: bo
             return Verdict("bad", f"{doing} made it worse", [*reasons, advice])
         if min(gains) < 0:
             return Verdict("unsure", "A score fell, perhaps by chance", reasons)
-        if better := fallen_scores(after, pixels, "Raw pixels"):
+        if better := fallen_scores(after, pixels, RAW_PIXELS):
             return Verdict("unsure", "Raw pixels do better", [better, *reasons, _VIEWS_ADVICE])
         if max(gains) > CLEAR_ERRORS:
             return success
@@ -70,10 +74,14 @@ def judge(findings: Mapping[str, Any], rows: Rows, steps: int, is_pretrained: bo
     return Verdict("unsure", "No clear gain yet", [*reasons, advice])
 
 
-def fallen_scores(after: Column, other: Column, title: str) -> str:
-    fallen = [f"{k}, {v:.1f}% against {other[k]:.1f}%" for k, v in after.items() if v < other[k]]
-    name = "the backbone as published" if title == "As published" else title.lower()
-    return f"Worse than {name}: {'; '.join(fallen)}." if fallen else ""
+def fallen_scores(trained: Column, other: Column, baseline: Baseline) -> str:
+    """A sentence on the scores that are below the baseline's, or "" if none is."""
+    fallen = [
+        f"{title}, {score:.1f}% against {other[title]:.1f}%"
+        for title, score in trained.items()
+        if score < other[title]
+    ]
+    return f"Worse than {baseline.name}: {'; '.join(fallen)}." if fallen else ""
 
 
 def _by_retrieval(findings: Mapping[str, Any]) -> tuple[bool, list[str]]:
