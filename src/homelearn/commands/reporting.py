@@ -4,7 +4,7 @@ from torch import nn
 
 from homelearn.core.files import PathLike
 from homelearn.core.messages import log
-from homelearn.fitting.findings import Report, write_report
+from homelearn.fitting.reporting import Report, write_report
 from homelearn.runs.folder import Run
 
 

@@ -1,26 +1,19 @@
 """Gathering what a run's report shows."""
 
-import html
 import math
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
-from homelearn.core.ledger import write_aside
 from homelearn.core.method import Step
-from homelearn.core.results import Blocks, Result
-from homelearn.data.cache import PixelCache, whole_cache
+from homelearn.data.cache import PixelCache
 from homelearn.data.images.preprocessing import Preprocessing
-from homelearn.errors import HomelearnError
-from homelearn.fitting.sample import LOST_CACHE, Holdout, Sample
+from homelearn.fitting.sample import Holdout, Sample
 from homelearn.models.backbones import ModuleBackbone
 from homelearn.models.encoder import Encoder, EncoderSpec
-from homelearn.reports.page import render_page
 from homelearn.reports.pictures import Thumbnails
-from homelearn.reports.verdict import judge
 from homelearn.runs.folder import Run
 from homelearn.runs.manifest import Manifest
 from homelearn.tasks.audit import auditing
@@ -47,19 +40,6 @@ MOST_CLUSTERS_SHOWN = 20
 MOST_MAPPED = 1000
 
 
-class Report(Result):
-    path: str
-    verdict: str
-    reasons: list[str]
-
-    def blocks(self) -> Blocks:
-        return [f"{self.verdict}. {' '.join(self.reasons)}", f"See {self.path}"]
-
-    def _repr_html_(self) -> str:
-        page = html.escape(Path(self.path).read_text(encoding="utf-8"))
-        return f'<iframe sandbox srcdoc="{page}" width="100%" height="700"></iframe>'
-
-
 def raw_pixels(manifest: Manifest, most_side: int = 32) -> Encoder:
     """The baseline whose features are an image's pixels, about 3,000 at most."""
     own = manifest.encoder.preprocessing
@@ -69,33 +49,7 @@ def raw_pixels(manifest: Manifest, most_side: int = 32) -> Encoder:
     return Encoder(EncoderSpec(plain, ModuleBackbone(), width=bands * size**2), nn.Flatten())
 
 
-def write_report(run: Run, device: str = "auto", final: bool = False) -> Report:
-    """A finished run keeps its findings, as its decoded images are dropped."""
-    manifest = run.manifest()
-    if manifest.finished:
-        findings = run.findings()
-    elif not (cache := whole_cache(run.cache_folder)) or cache.digest != manifest.digest:
-        raise HomelearnError(LOST_CACHE.format(run))
-    else:
-        findings = _find(run, manifest, device)
-        if final:
-            run.write_findings(findings)
-    facts = {
-        "name": run.path.resolve().name,
-        "data": manifest.data,
-        "images": manifest.images,
-        "steps": manifest.steps,
-        "choice": manifest.choice,
-        "skipped": manifest.skipped,
-        "settings": manifest.settings.to_dict(),
-    }
-    verdict = judge(findings, rows := run.metrics(), manifest.steps, bool(manifest.published))
-    page = render_page(facts, findings, verdict, rows)
-    file = write_aside(run.report_file, page.encode(errors="backslashreplace"), owns_unlisted=True)
-    return Report(path=str(file), verdict=verdict.headline, reasons=verdict.reasons)
-
-
-def _find(run: Run, manifest: Manifest, device: str) -> dict[str, Any]:
+def gather_findings(run: Run, manifest: Manifest, device: str) -> dict[str, Any]:
     cache = PixelCache(run.cache_folder)
     sample = Sample.read(run)
     trained = sample.features(encoder := run.encoder(device), cache)

@@ -9,9 +9,9 @@ from homelearn.core.messages import log
 from homelearn.data.sources.opening import open_source
 from homelearn.data.sources.source import Source
 from homelearn.errors import HomelearnError
-from homelearn.fitting.findings import write_report
 from homelearn.fitting.fit import Fit
 from homelearn.fitting.preparing import prepare_run
+from homelearn.fitting.reporting import write_report
 from homelearn.fitting.stages import stages_for
 from homelearn.runs.folder import Run
 from homelearn.settings.choices import Choices
