@@ -4,10 +4,22 @@ import torch
 from images import QUICK, photographs, stripe_array
 
 import homelearn
+from homelearn.reports.findings import Findings
 from homelearn.reports.verdict import judge
 from homelearn.tasks.health import is_noise
 
 RISING = [{"view_agreement": share} for share in (0.1, 0.9, 0.9)]
+NOTHING_SHOWN = {
+    "views": [],
+    "images": {},
+    "neighbours": [],
+    "duplicates": [],
+    "clusters": [],
+    "outliers": [],
+    "duplicate_count": 0,
+    "map": [],
+    "audit": None,
+}
 
 
 def verdict(linear=None, retrieval=(90, 60), pixels=50, knn=95, is_pretrained=True, noise=False):
@@ -16,10 +28,17 @@ def verdict(linear=None, retrieval=(90, 60), pixels=50, knn=95, is_pretrained=Tr
         "As published" if is_pretrained else "Before training": {"kNN": 60, "Linear probe": 90},
         "Raw pixels": {"kNN": 50, "Linear probe": pixels},
     }
-    findings = {"step": 9, "adapted": True, "collapse": None, "sampled": 400, "is_noise": noise}
-    findings["retrieval"] = [{"accuracy": each, "views": 128} for each in retrieval]
-    findings["scores"] = linear and {"held_out": 80, "columns": columns}
-    return judge(findings, RISING, 9, is_pretrained)
+    scores = {"held_out": 80, "columns": columns, "intervals": None, "by_class": None}
+    stored = NOTHING_SHOWN | {
+        "step": 9,
+        "adapted": True,
+        "collapse": None,
+        "sampled": 400,
+        "is_noise": noise,
+        "retrieval": [{"accuracy": accuracy, "views": 128} for accuracy in retrieval],
+        "scores": scores if linear else None,
+    }
+    return judge(Findings.from_dict(stored), RISING, 9, is_pretrained)
 
 
 @pytest.mark.parametrize("is_pretrained", [True, False])

@@ -1,9 +1,11 @@
 """Gathering what a run's report shows."""
 
 import math
+from collections.abc import Callable
 from dataclasses import replace
-from typing import Any
+from typing import TypeVar, cast
 
+import msgspec
 import torch
 from torch import Tensor, nn
 
@@ -13,6 +15,21 @@ from homelearn.data.images.preprocessing import Preprocessing
 from homelearn.fitting.sample import Holdout, Sample
 from homelearn.models.backbones import ModuleBackbone
 from homelearn.models.encoder import Encoder, EncoderSpec
+from homelearn.reports.findings import (
+    AuditFigures,
+    ByFeatures,
+    ByMeasure,
+    ClassScores,
+    Cluster,
+    Findings,
+    Interval,
+    LabelledScores,
+    MapPoint,
+    Retrieval,
+    Retrievals,
+    ShownImage,
+    shown_indices,
+)
 from homelearn.reports.pictures import Thumbnails
 from homelearn.runs.folder import Run
 from homelearn.runs.manifest import Manifest
@@ -23,7 +40,7 @@ from homelearn.tasks.flaws import oddness
 from homelearn.tasks.health import collapse, is_noise, retrieval_accuracy
 from homelearn.tasks.index import neighbour_graph
 from homelearn.tasks.neighbours import map_points
-from homelearn.tasks.scores import hold_out
+from homelearn.tasks.scores import Scores, hold_out
 from homelearn.tasks.unit_rows import UnitRows
 from homelearn.training.batches import ImageBatches
 
@@ -38,146 +55,203 @@ SHOWN = 6
 NEIGHBOURS = 5
 MOST_CLUSTERS_SHOWN = 20
 MOST_MAPPED = 1000
+_VIEWS_A_BATCH = 16
+_CPU = torch.device("cpu")
+
+T = TypeVar("T")
 
 
 def raw_pixels(manifest: Manifest, most_side: int = 32) -> Encoder:
     """The baseline whose features are an image's pixels, about 3,000 at most."""
-    own = manifest.encoder.preprocessing
     bands = manifest.encoder.preprocessing.channels
     size = min(manifest.layout.size, most_side, math.isqrt(3 * 32 * 32 // bands))
-    plain = Preprocessing(size, bands, own.ranges, (0.0,) * bands, (1.0,) * bands)
+    plain = Preprocessing(
+        size=size,
+        channels=bands,
+        ranges=manifest.encoder.preprocessing.ranges,
+        mean=(0.0,) * bands,
+        std=(1.0,) * bands,
+    )
     return Encoder(EncoderSpec(plain, ModuleBackbone(), width=bands * size**2), nn.Flatten())
 
 
-def gather_findings(run: Run, manifest: Manifest, device: str) -> dict[str, Any]:
-    cache = PixelCache(run.cache_folder)
-    sample = Sample.read(run)
-    trained = sample.features(encoder := run.encoder(device), cache)
-    trained = trained.nan_to_num(0, 0, 0)
-    copies = find_copies(trained, cache.fingerprints(sample.rows))
-    held = sample.holdout(copies)
-    baseline = run.encoder(device, initial=True)
-    is_unchanged = manifest.settings.encoder.learns_nothing
-    before = (
-        trained
-        if is_unchanged or not (held or manifest.published)
-        else sample.features(baseline, cache)
-    )
+class _SampleImages:
+    """The pixels of a run's sample, as the report needs them."""
+
+    def __init__(self, run: Run) -> None:
+        self.manifest = run.manifest()
+        self.cache = PixelCache(run.cache_folder)
+        self.sample = Sample.read(run)
+        augment = self.manifest.settings.augment
+        self._batches = ImageBatches(self.cache, augment, self.manifest.views(), _CPU)
+        self._thumbnail_size = min(THUMBNAIL_SIZE, self.manifest.layout.size)
+        examples = self.cache.resized(self.sample.rows[:100], self._thumbnail_size)
+        self.thumbnails = Thumbnails(examples, self.manifest.layout.as_bytes)
+
+    def features(self, encoder: Encoder) -> Tensor:
+        return self.sample.features(encoder, self.cache)
+
+    def views(self, rows: list[int], count: int, size: int, step: int, seed: int) -> Tensor:
+        """`count` of each image in turn, as training would draw them."""
+        large_views, _ = self.manifest.views()
+        view_set = replace(large_views, numbers=range(count), size=size)
+        images = self.cache.take(rows, _CPU)
+        return self._batches.augmented(images, Step(step, 1, 1, len(rows), seed), view_set)
+
+    def shown(self, index: int) -> ShownImage:
+        (pixels,) = self.cache.resized([self.sample.rows[index]], self._thumbnail_size)
+        return ShownImage(
+            name=self.sample.names[index],
+            label=self.sample.labels[index],
+            picture=self.thumbnails.data_uri(pixels),
+        )
+
+    def look_like_noise(self) -> bool:
+        size = min(64, self.manifest.layout.size)
+        return is_noise(self.cache.resized(self.sample.rows[:200], size))
+
+
+def gather_findings(run: Run, device: str) -> Findings:
+    images = _SampleImages(run)
+    manifest = images.manifest
+    encoder = run.encoder(device)
+    features = images.features(encoder).nan_to_num(0, 0, 0)
+    copies = find_copies(features, images.cache.fingerprints(images.sample.rows))
+    holdout = images.sample.holdout(copies)
+
+    initial_encoder = run.encoder(device, initial=True)
+    learns = not manifest.settings.encoder.learns_nothing
+    initial_features = features
+    if learns and (holdout or manifest.published):
+        initial_features = images.features(initial_encoder)
+    scores = _scores(images, holdout, features, initial_features) if holdout else None
     retrieval = None
-    if manifest.published and not is_unchanged:
-        pairs = (encoder, trained), (baseline, before)
-        retrieval = [_retrieval(sample, cache, manifest, *pair) for pair in pairs]
-    size = min(THUMBNAIL_SIZE, manifest.layout.size)
-    thumbnails = Thumbnails(cache.resized(sample.rows[:100], size), manifest.layout.as_bytes)
-    units = UnitRows(trained)
-    duplicates = members(copies)
+    if learns and manifest.published:
+        retrieval = Retrievals(
+            trained=_retrieval(images, encoder, features),
+            published=_retrieval(images, initial_encoder, initial_features),
+        )
+
+    units = UnitRows(features)
     graph = neighbour_graph(units, NEIGHBOURS)
-    clusters, typicality = find_clusters(units, None)
-    kinds = cluster_members(clusters, typicality)[:MOST_CLUSTERS_SHOWN]
-    near: dict[str, Any] = {
-        "neighbours": [[place, *own] for place, own in enumerate(graph[1][:SHOWN].tolist())],
-        "duplicates": [group[:2] for group in duplicates[:SHOWN]],
-        "clusters": [{"size": len(own), "typical": own[:SHOWN]} for own in kinds],
-        "outliers": oddness(units, graph).argsort(descending=True)[:SHOWN].tolist(),
-    }
-    galleries = [*near["neighbours"], *near["duplicates"], near["outliers"]]
-    shown = {place for row in (*galleries, *(own[:SHOWN] for own in kinds)) for place in row}
-    audit = None
-    if len(trained) >= auditing.FEWEST_ROWS and trained.shape[1] >= 2:
-        rows = auditing.Sample(trained[:AUDITED_ROWS].numpy(), manifest.images)
-        audit = auditing.audit_sample(rows, most_features=AUDITED_FEATURES)
-    return {
-        "step": run.saved_step(),
-        "sampled": len(trained),
-        "collapse": collapse(trained),
-        "scores": held and _scores(sample, held, cache, manifest, trained, before),
-        "retrieval": retrieval,
-        "adapted": bool(run.saved_step()) or encoder.adapter is not None,
-        "views": [
-            [thumbnails.data_uri(view) for view in row] for row in _views(sample, cache, manifest)
-        ],
-        "images": {
-            str(place): {
-                "name": sample.names[place],
-                "label": sample.labels[place],
-                "picture": thumbnails.data_uri(cache.resized([sample.rows[place]], size)[0]),
-            }
-            for place in shown
-        },
-        **near,
-        "duplicate_count": len(duplicates),
-        "is_noise": is_noise(cache.resized(sample.rows[:200], min(64, manifest.layout.size))),
-        "map": [
-            [x, y, name, label, cluster]
-            for (x, y), name, label, cluster in zip(
-                map_points(units[:MOST_MAPPED]),
-                sample.names,
-                sample.labels,
-                clusters.tolist(),
-                strict=False,
-            )
-        ],
-        "audit": audit,
-    }
+    _, nearest = graph
+    neighbours = [[index, *row] for index, row in enumerate(nearest[:SHOWN].tolist())]
+    outliers = oddness(units, graph).argsort(descending=True)[:SHOWN].tolist()
+    copy_groups = members(copies)
+    duplicates = [group[:2] for group in copy_groups[:SHOWN]]
+    assignments, typicality = find_clusters(units, None)
+    largest = cluster_members(assignments, typicality)[:MOST_CLUSTERS_SHOWN]
+    clusters = [Cluster(size=len(indices), typical=indices[:SHOWN]) for indices in largest]
+    shown = shown_indices(neighbours, duplicates, clusters, outliers)
+
+    step = run.saved_step()
+    return Findings(
+        step=step,
+        sampled=len(features),
+        collapse=collapse(features),
+        scores=scores,
+        retrieval=retrieval,
+        adapted=step > 0 or encoder.adapter is not None,
+        views=_pictures_of_views(images),
+        images={index: images.shown(index) for index in shown},
+        neighbours=neighbours,
+        duplicates=duplicates,
+        clusters=clusters,
+        outliers=outliers,
+        duplicate_count=len(copy_groups),
+        is_noise=images.look_like_noise(),
+        map=_map(images.sample, units, assignments.tolist()),
+        audit=_audit(features, manifest.images),
+    )
 
 
 def _scores(
-    sample: Sample,
-    held: Holdout,
-    cache: PixelCache,
-    manifest: Manifest,
-    trained: Tensor,
-    before: Tensor,
-) -> dict[str, Any]:
-    pixels = sample.features(raw_pixels(manifest, most_side=16), cache)
-    columns = {"Trained": trained, manifest.baseline_title: before, "Raw pixels": pixels}
-    outcomes = {
-        name: hold_out(rows[held.members], held.labels, held.rounds, shots=(5,))
-        for name, rows in columns.items()
-    }
-    scores = {name: own.scores(held.groups) for name, own in outcomes.items()}
-    return {
-        "held_out": len(outcomes["Trained"].places),
-        "columns": {name: own.by_title() for name, own in scores.items()},
-        "intervals": {
-            name: dict(zip(own.by_title(), own.intervals.values(), strict=True))
-            for name, own in scores.items()
-        },
-        "by_class": outcomes["Trained"].by_class(held.classes, held.groups),
-    }
-
-
-def _retrieval(
-    sample: Sample, cache: PixelCache, manifest: Manifest, encoder: Encoder, gallery: Tensor
-) -> dict[str, float]:
-    """How often a view that training never saw finds its own image in the sample."""
-    rows = sample.rows[:SOUGHT_VIEWS]
-    cpu = torch.device("cpu")
-    found = []
-    batches = ImageBatches(cache, manifest.settings.augment, manifest.views(), cpu)
-    planned = replace(manifest.views()[0], numbers=range(1), size=encoder.preprocessing.size)
-    for start in range(0, len(rows), 16):
-        images = cache.take(rows[start : start + 16], cpu)
-        step = Step(start, 1, 1, len(images), manifest.settings.loop.seed + 1)
-        found.append(encoder.infer(batches.augmented(images, step, planned)))
-    return {"accuracy": retrieval_accuracy(torch.cat(found), gallery), "views": len(rows)}
-
-
-def _views(sample: Sample, cache: PixelCache, manifest: Manifest) -> list[list[Tensor]]:
-    """For a few images: the image itself, then views as training draws them."""
-    settings = manifest.settings
-    rows = sample.rows[:VIEWED_IMAGES]
-    cpu = torch.device("cpu")
-    planned, _ = manifest.views()
-    batches = ImageBatches(cache, settings.augment, manifest.views(), cpu)
-    size = min(THUMBNAIL_SIZE, planned.size)
-    step = Step(0, 1, 1, len(rows), settings.loop.seed)
-    images = cache.take(rows, cpu)
-    originals = cache.resized(rows, min(THUMBNAIL_SIZE, manifest.layout.size))
-    views = batches.augmented(
-        images, step, replace(planned, numbers=range(VIEWS_AN_IMAGE), size=size)
-    )
-    return [
-        [original, *own]
-        for original, own in zip(originals, views.split(VIEWS_AN_IMAGE), strict=True)
+    images: _SampleImages, holdout: Holdout, features: Tensor, initial_features: Tensor
+) -> LabelledScores:
+    pixels = images.features(raw_pixels(images.manifest, most_side=16))
+    outcomes = [
+        hold_out(rows[holdout.members], holdout.labels, holdout.rounds, shots=(5,))
+        for rows in (features, initial_features, pixels)
     ]
+    trained_outcomes = outcomes[0]
+    trained, initial, raw = (outcome.scores(holdout.groups) for outcome in outcomes)
+
+    def by_features(column_of: Callable[[Scores], ByMeasure[T]]) -> ByFeatures[T]:
+        is_pretrained = images.manifest.published is not None
+        return ByFeatures(
+            trained=column_of(trained),
+            published=column_of(initial) if is_pretrained else None,
+            untrained=None if is_pretrained else column_of(initial),
+            raw_pixels=column_of(raw),
+        )
+
+    by_class = trained_outcomes.by_class(holdout.classes, holdout.groups)
+    return LabelledScores(
+        held_out=len(trained_outcomes.places),
+        columns=by_features(_accuracies),
+        intervals=by_features(_intervals),
+        by_class=msgspec.convert(by_class.to_dict(), ClassScores),
+    )
+
+
+def _accuracies(scores: Scores) -> ByMeasure[float]:
+    return ByMeasure(
+        knn_top1=scores.knn_top1,
+        knn_top5=scores.knn_top5,
+        linear_top1=scores.linear_top1,
+        linear_top5=scores.linear_top5,
+        five_labels_top1=scores.few_labels_top1.get("5"),
+    )
+
+
+def _intervals(scores: Scores) -> ByMeasure[Interval]:
+    return ByMeasure(
+        knn_top1=scores.intervals["knn_top1"],
+        knn_top5=scores.intervals.get("knn_top5"),
+        linear_top1=scores.intervals["linear_top1"],
+        linear_top5=scores.intervals.get("linear_top5"),
+        five_labels_top1=scores.intervals.get("5"),
+    )
+
+
+def _retrieval(images: _SampleImages, encoder: Encoder, gallery: Tensor) -> Retrieval:
+    rows = images.sample.rows[:SOUGHT_VIEWS]
+    size = encoder.preprocessing.size
+    # Another seed gives views that training never saw.
+    seed = images.manifest.settings.loop.seed + 1
+    features = []
+    for start in range(0, len(rows), _VIEWS_A_BATCH):
+        batch = rows[start : start + _VIEWS_A_BATCH]
+        views = images.views(batch, count=1, size=size, step=start, seed=seed)
+        features.append(encoder.infer(views))
+    return Retrieval(accuracy=retrieval_accuracy(torch.cat(features), gallery), views=len(rows))
+
+
+def _pictures_of_views(images: _SampleImages) -> list[list[str]]:
+    settings = images.manifest.settings
+    large_views, _ = images.manifest.views()
+    size = min(THUMBNAIL_SIZE, large_views.size)
+    rows = images.sample.rows[:VIEWED_IMAGES]
+    views = images.views(rows, count=VIEWS_AN_IMAGE, size=size, step=0, seed=settings.loop.seed)
+    pictures = []
+    for index, views_of_image in enumerate(views.split(VIEWS_AN_IMAGE)):
+        original = images.shown(index).picture
+        pictures.append([original, *map(images.thumbnails.data_uri, views_of_image)])
+    return pictures
+
+
+def _map(sample: Sample, units: UnitRows, clusters: list[int]) -> list[MapPoint]:
+    return [
+        MapPoint(
+            x=x, y=y, name=sample.names[index], label=sample.labels[index], cluster=clusters[index]
+        )
+        for index, (x, y) in enumerate(map_points(units[:MOST_MAPPED]))
+    ]
+
+
+def _audit(features: Tensor, training_images: int) -> AuditFigures | None:
+    if len(features) < auditing.FEWEST_ROWS or features.shape[1] < 2:
+        return None
+    rows = auditing.Sample(features[:AUDITED_ROWS].numpy(), training_images)
+    audit = auditing.audit_sample(rows, most_features=AUDITED_FEATURES)
+    return cast(AuditFigures, audit.to_dict())

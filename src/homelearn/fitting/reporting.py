@@ -9,9 +9,11 @@ from homelearn.data.cache import whole_cache
 from homelearn.errors import HomelearnError
 from homelearn.fitting.findings import gather_findings
 from homelearn.fitting.sample import LOST_CACHE
-from homelearn.reports.page import render_page
+from homelearn.reports.findings import Findings
+from homelearn.reports.page import RunFacts, render_page
 from homelearn.reports.verdict import judge
 from homelearn.runs.folder import Run
+from homelearn.runs.stored import damage_named
 
 
 class Report(Result):
@@ -31,23 +33,27 @@ def write_report(run: Run, device: str = "auto", final: bool = False) -> Report:
     """A finished run keeps its findings, as its decoded images are dropped."""
     manifest = run.manifest()
     if manifest.finished:
-        findings = run.findings()
-    elif not (cache := whole_cache(run.cache_folder)) or cache.digest != manifest.digest:
-        raise HomelearnError(LOST_CACHE.format(run))
+        with damage_named(run.findings_file):
+            findings = Findings.from_dict(run.findings())
     else:
-        findings = gather_findings(run, manifest, device)
+        cache = whole_cache(run.cache_folder)
+        if not cache or cache.digest != manifest.digest:
+            raise HomelearnError(LOST_CACHE.format(run))
+        findings = gather_findings(run, device)
         if final:
-            run.write_findings(findings)
-    facts = {
-        "name": run.path.resolve().name,
-        "data": manifest.data,
-        "images": manifest.images,
-        "steps": manifest.steps,
-        "choice": manifest.choice,
-        "skipped": manifest.skipped,
-        "settings": manifest.settings.to_dict(),
-    }
-    verdict = judge(findings, rows := run.metrics(), manifest.steps, bool(manifest.published))
-    page = render_page(facts, findings, verdict, rows)
+            run.write_findings(findings.to_dict())
+
+    facts = RunFacts(
+        name=run.path.resolve().name,
+        data=manifest.data,
+        images=manifest.images,
+        steps=manifest.steps,
+        choice=manifest.choice,
+        skipped=manifest.skipped,
+        settings=manifest.settings.to_dict(),
+    )
+    metrics = run.metrics()
+    verdict = judge(findings, metrics, manifest.steps, is_pretrained=manifest.published is not None)
+    page = render_page(facts, findings, verdict, metrics)
     file = write_aside(run.report_file, page.encode(errors="backslashreplace"), owns_unlisted=True)
     return Report(path=str(file), verdict=verdict.headline, reasons=verdict.reasons)

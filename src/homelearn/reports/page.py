@@ -8,6 +8,15 @@ from typing import Any
 
 import jinja2
 
+from homelearn.reports.baselines import RAW_PIXELS
+from homelearn.reports.findings import (
+    ByMeasure,
+    ClassRecall,
+    ClassScores,
+    Findings,
+    Interval,
+    LabelledScores,
+)
 from homelearn.reports.verdict import Rows, Verdict
 from homelearn.tasks.accuracy import untested_note, with_interval
 from homelearn.tasks.audit.verdict import predictability_note, sampling_note
@@ -19,9 +28,21 @@ _TITLES = {
     "effective_rank": "Effective rank of the encoder",
 }
 _NOT_CHARTED = {"step", "epoch", "seconds", "collapse"}
+_MOST_CLASSES_SHOWN = 15
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
+class RunFacts:
+    name: str
+    data: str
+    images: int
+    steps: int
+    choice: str
+    skipped: Mapping[str, str]
+    settings: Mapping[str, Any]
+
+
+@dataclass(frozen=True, kw_only=True)
 class Chart:
     title: str
     points: list[tuple[float, float]]
@@ -41,43 +62,71 @@ def templates() -> jinja2.Environment:
     )
 
 
-def render_page(
-    facts: Mapping[str, Any], findings: Mapping[str, Any], verdict: Verdict, rows: Rows
-) -> str:
-    labels = Counter(label for _, _, _, label, _ in findings["map"] if label is not None)
+def render_page(facts: RunFacts, findings: Findings, verdict: Verdict, rows: Rows) -> str:
+    labels = Counter(point.label for point in findings.map if point.label is not None)
     commonest = sorted(label for label, _ in labels.most_common(len(COLOURS)))
-    return (
-        templates()
-        .get_template("page.html")
-        .render(
-            run=facts,
-            found=findings,
-            verdict=verdict,
-            charts=_charts(rows, facts["steps"]),
-            colours=dict(zip(commonest, COLOURS, strict=False)),
-            cluster_colours=COLOURS,
-            with_interval=with_interval,
-            untested_note=untested_note,
-            other_colour=OTHER_COLOUR if labels else COLOURS[0],
-            sampling_note=sampling_note,
-            predictability_note=predictability_note,
-        )
+    template = templates().get_template("page.html")
+    return template.render(
+        run=facts,
+        findings=findings,
+        verdict=verdict,
+        charts=_charts(rows, facts.steps),
+        colours=dict(zip(commonest, COLOURS, strict=False)),
+        cluster_colours=COLOURS,
+        other_colour=OTHER_COLOUR if labels else COLOURS[0],
+        score_columns=_score_columns,
+        weakest_classes=_weakest_classes,
+        with_interval=with_interval,
+        untested_note=untested_note,
+        sampling_note=sampling_note,
+        predictability_note=predictability_note,
     )
 
 
+def _score_columns(scores: LabelledScores) -> dict[str, dict[str, str]]:
+    """The text of each cell, under the titles of its column and of its row."""
+    columns = scores.columns
+    intervals = scores.intervals
+    trained = _cells(columns.trained, intervals.trained if intervals else None)
+    initial = _cells(columns.initial, intervals.initial if intervals else None)
+    raw_pixels = _cells(columns.raw_pixels, intervals.raw_pixels if intervals else None)
+    return {
+        "Trained": trained,
+        columns.initial_baseline.title: initial,
+        RAW_PIXELS.title: raw_pixels,
+    }
+
+
+def _cells(accuracies: ByMeasure[float], intervals: ByMeasure[Interval] | None) -> dict[str, str]:
+    limits = intervals.by_title() if intervals else {}
+    return {
+        title: with_interval(accuracy, limits.get(title))
+        for title, accuracy in accuracies.by_title().items()
+    }
+
+
+def _weakest_classes(scores: ClassScores) -> list[tuple[str, ClassRecall]]:
+    tested = {name: score for name, score in scores.per_class.items() if score.interval}
+    names = sorted(tested, key=lambda name: tested[name].recall or 0)
+    return [(name, tested[name]) for name in names[:_MOST_CLASSES_SHOWN]]
+
+
 def _charts(rows: Rows, steps: int) -> list[Chart]:
+    names = dict.fromkeys(name for row in rows for name in row if name not in _NOT_CHARTED)
     charts = []
-    for name in dict.fromkeys(name for row in rows for name in row if name not in _NOT_CHARTED):
-        series = [
-            (row["step"], row[name]) for row in rows if math.isfinite(row.get(name, math.nan))
-        ]
-        if values := [value for _, value in series]:
-            low = min(values)
-            high = max(values)
-            points = [
-                (step / steps, (high - value) / (high - low) if high > low else 0.5)
-                for step, value in series
-            ]
-            title = _TITLES.get(name, name.replace("_", " ").capitalize())
-            charts.append(Chart(title, points, low, high, values[-1]))
+    for name in names:
+        finite_rows = [row for row in rows if name in row and math.isfinite(row[name])]
+        if finite_rows:
+            charts.append(_chart(name, finite_rows, steps))
     return charts
+
+
+def _chart(name: str, rows: Rows, steps: int) -> Chart:
+    lowest = min(row[name] for row in rows)
+    highest = max(row[name] for row in rows)
+    points = []
+    for row in rows:
+        y = (highest - row[name]) / (highest - lowest) if highest > lowest else 0.5
+        points.append((row["step"] / steps, y))
+    title = _TITLES.get(name, name.replace("_", " ").capitalize())
+    return Chart(title=title, points=points, lowest=lowest, highest=highest, last=rows[-1][name])

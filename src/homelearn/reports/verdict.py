@@ -6,7 +6,8 @@ from dataclasses import dataclass
 from statistics import fmean
 from typing import Any, Literal
 
-from homelearn.reports.baselines import PUBLISHED, RAW_PIXELS, UNTRAINED, Baseline
+from homelearn.reports.baselines import RAW_PIXELS, Baseline
+from homelearn.reports.findings import Findings, LabelledScores, Retrievals
 
 Rows = Sequence[Mapping[str, Any]]
 Column = Mapping[str, float]
@@ -14,6 +15,7 @@ Column = Mapping[str, float]
 CLEAR_GAIN_IN_AGREEMENT = 0.05
 CLEAR_ERRORS = 2
 _VIEWS_ADVICE = "Look at the views below: they may destroy what tells your classes apart."
+_NOISE = "No pixel tells anything of those around it, so single images can only be memorised."
 
 
 @dataclass(frozen=True)
@@ -23,51 +25,42 @@ class Verdict:
     reasons: list[str]
 
 
-def judge(findings: Mapping[str, Any], rows: Rows, steps: int, is_pretrained: bool) -> Verdict:
-    if is_pretrained and not findings["adapted"]:
+def judge(findings: Findings, rows: Rows, steps: int, is_pretrained: bool) -> Verdict:
+    """The first of these answers that applies. Scores from labels outweigh those without."""
+    if is_pretrained and not findings.adapted:
         return Verdict("unsure", "Not adapted", ["This is the pretrained backbone alone."])
-    if not (findings["step"] or is_pretrained):
-        return Verdict(
-            "unsure", "Not trained", ["No step has been saved: this is the encoder as it began."]
-        )
-    progress = f"The run is unfinished, at step {findings['step']} of {steps}."
-    standing = [progress] if findings["step"] < steps else []
-    how = f"The encoder {findings['collapse']}" if findings["collapse"] else None
-    if how := how or (rows[-1].get("collapse") if rows else None):
-        advice = "Try a lower learning rate, or the method's default weights."
-        return Verdict("bad", "Collapsed", [f"{how}.", advice, *standing])
+    if not is_pretrained and not findings.step:
+        reason = "No step has been saved: this is the encoder as it began."
+        return Verdict("unsure", "Not trained", [reason])
 
-    has_gained, reasons = _by_retrieval(findings) if is_pretrained else _by_agreement(rows)
-    reasons += standing
-    success = Verdict("good", "It is learning" if standing else "It learned", reasons)
-    if scores := findings["scores"]:
-        (_, after), (title, before), (_, pixels) = scores["columns"].items()
-        gains = [_gain(after[name], before[name], scores["held_out"]) for name in after]
-        reasons[:0] = [
-            *filter(
-                None, [fallen_scores(after, before, PUBLISHED if is_pretrained else UNTRAINED)]
-            ),
-            f"On {scores['held_out']} labelled images, kNN accuracy is {after['kNN']:.0f}%, "
-            f"against {before['kNN']:.0f}% {title.lower()}.",
-        ]
-        if min(gains) < -CLEAR_ERRORS:
-            doing = "Adapting" if is_pretrained else "Training"
-            advice = f"{_VIEWS_ADVICE}{' Or use --adapt none.' * is_pretrained}"
-            return Verdict("bad", f"{doing} made it worse", [*reasons, advice])
-        if min(gains) < 0:
-            return Verdict("unsure", "A score fell, perhaps by chance", reasons)
-        if better := fallen_scores(after, pixels, RAW_PIXELS):
-            return Verdict("unsure", "Raw pixels do better", [better, *reasons, _VIEWS_ADVICE])
-        if max(gains) > CLEAR_ERRORS:
-            return success
+    is_unfinished = findings.step < steps
+    progress = []
+    if is_unfinished:
+        progress.append(f"The run is unfinished, at step {findings.step} of {steps}.")
+    collapse = _collapse(findings, rows)
+    if collapse:
+        advice = "Try a lower learning rate, or the method's default weights."
+        return Verdict("bad", "Collapsed", [f"{collapse}.", advice, *progress])
+
+    if is_pretrained and findings.retrieval:
+        has_gained, reasons = _by_retrieval(findings.retrieval, findings.sampled)
+    else:
+        has_gained, reasons = _by_agreement(rows)
+    reasons += progress
+    success = "It is learning" if is_unfinished else "It learned"
+    if findings.scores:
+        reasons = _labelled_reasons(findings.scores) + reasons
+        setback = _setback(findings.scores, reasons, is_pretrained)
+        if setback:
+            return setback
+        if max(_gains(findings.scores)) > CLEAR_ERRORS:
+            return Verdict("good", success, reasons)
         has_gained = False
-    if findings["is_noise"]:
-        noise = (
-            "No pixel tells anything of those around it, so single images can only be memorised."
-        )
-        return Verdict("unsure", "These images look like noise", [noise, *reasons])
+
+    if findings.is_noise:
+        return Verdict("unsure", "These images look like noise", [_NOISE, *reasons])
     if has_gained:
-        return success
+        return Verdict("good", success, reasons)
     if is_pretrained:
         return Verdict("unsure", "No clear gain over the published backbone", reasons)
     advice = "Train for more epochs, and check that the views below keep what matters."
@@ -84,13 +77,55 @@ def fallen_scores(trained: Column, other: Column, baseline: Baseline) -> str:
     return f"Worse than {baseline.name}: {'; '.join(fallen)}." if fallen else ""
 
 
-def _by_retrieval(findings: Mapping[str, Any]) -> tuple[bool, list[str]]:
-    ours, theirs = findings["retrieval"]
-    reason = (
-        f"In a sample of {findings['sampled']}, a new view finds its own image "
-        f"{ours['accuracy']:.0f}% of the time, against {theirs['accuracy']:.0f}% as published."
+def _collapse(findings: Findings, rows: Rows) -> str | None:
+    if findings.collapse:
+        return f"The encoder {findings.collapse}"
+    return rows[-1].get("collapse") if rows else None
+
+
+def _labelled_reasons(scores: LabelledScores) -> list[str]:
+    trained = scores.columns.trained
+    initial = scores.columns.initial
+    baseline = scores.columns.initial_baseline
+    fallen = fallen_scores(trained.by_title(), initial.by_title(), baseline)
+    knn = (
+        f"On {scores.held_out} labelled images, kNN accuracy is {trained.knn_top1:.0f}%, "
+        f"against {initial.knn_top1:.0f}% {baseline.title.lower()}."
     )
-    return _gain(ours["accuracy"], theirs["accuracy"], ours["views"]) > CLEAR_ERRORS, [reason]
+    return [fallen, knn] if fallen else [knn]
+
+
+def _setback(scores: LabelledScores, reasons: list[str], is_pretrained: bool) -> Verdict | None:
+    """The verdict if any score is below that of a baseline."""
+    least_gain = min(_gains(scores))
+    if least_gain < -CLEAR_ERRORS and is_pretrained:
+        advice = f"{_VIEWS_ADVICE} Or use --adapt none."
+        return Verdict("bad", "Adapting made it worse", [*reasons, advice])
+    if least_gain < -CLEAR_ERRORS:
+        return Verdict("bad", "Training made it worse", [*reasons, _VIEWS_ADVICE])
+    if least_gain < 0:
+        return Verdict("unsure", "A score fell, perhaps by chance", reasons)
+    columns = scores.columns
+    fallen = fallen_scores(columns.trained.by_title(), columns.raw_pixels.by_title(), RAW_PIXELS)
+    if fallen:
+        return Verdict("unsure", "Raw pixels do better", [fallen, *reasons, _VIEWS_ADVICE])
+    return None
+
+
+def _gains(scores: LabelledScores) -> list[float]:
+    trained = scores.columns.trained.by_title()
+    initial = scores.columns.initial.by_title()
+    return [_gain(trained[measure], initial[measure], scores.held_out) for measure in trained]
+
+
+def _by_retrieval(retrieval: Retrievals, sampled: int) -> tuple[bool, list[str]]:
+    after = retrieval.trained.accuracy
+    before = retrieval.published.accuracy
+    reason = (
+        f"In a sample of {sampled}, a new view finds its own image "
+        f"{after:.0f}% of the time, against {before:.0f}% as published."
+    )
+    return _gain(after, before, retrieval.trained.views) > CLEAR_ERRORS, [reason]
 
 
 def _by_agreement(rows: Rows) -> tuple[bool, list[str]]:
@@ -116,4 +151,5 @@ def _gain(after: float, before: float, count: int) -> float:
 def _late_agreement(rows: Rows, share: float) -> float:
     """The mean over the tenth of the rows that ends at `share` of them."""
     stop = max(1, round(share * len(rows)))
-    return fmean(row["view_agreement"] for row in rows[max(0, stop - 1 - len(rows) // 10) : stop])
+    start = max(0, stop - 1 - len(rows) // 10)
+    return fmean(row["view_agreement"] for row in rows[start:stop])

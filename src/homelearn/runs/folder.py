@@ -12,6 +12,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
+import msgspec
 import numpy as np
 import safetensors
 import safetensors.torch
@@ -113,7 +114,7 @@ class Run(Shown):
 
     def findings(self) -> dict[str, Any]:
         with damage_named(self.findings_file):
-            stored = json.loads(self.findings_file.read_bytes())
+            stored = msgspec.convert(json.loads(self.findings_file.read_bytes()), dict[str, Any])
             check_format(self.findings_file, stored.get("format", 1), FINDINGS_FORMAT)
             return migrate_findings(stored)
 

@@ -49,10 +49,6 @@ class Manifest:
         precision: Precision = self.given.get("precision", "auto")
         return precision
 
-    @property
-    def baseline_title(self) -> str:
-        return "As published" if self.published else "Before training"
-
     def views(self) -> tuple[ViewSet, ViewSet]:
         method = self.settings.method
         small = method.small_views if isinstance(method, PrototypeOptions) else 0

@@ -25,9 +25,18 @@ def migrate_manifest(stored: dict[str, Any]) -> dict[str, Any]:
 def migrate_findings(stored: dict[str, Any]) -> dict[str, Any]:
     if "format" in stored:
         return stored
-    scores = stored["scores"] and stored["scores"] | {"intervals": {}, "by_class": None}
-    added: dict[str, Any] = {"retrieval": None, "adapted": True, "is_noise": False, "clusters": []}
-    return added | stored | {"scores": scores, "map": [[*point, 0] for point in stored["map"]]}
+    scores = stored["scores"]
+    if scores:
+        scores = scores | {"intervals": None, "by_class": None}
+    return stored | {
+        "scores": scores,
+        "retrieval": None,
+        "adapted": True,
+        "is_noise": False,
+        "clusters": [],
+        # Without clusters, every point is of the first.
+        "map": [[*point, 0] for point in stored["map"]],
+    }
 
 
 def migrate_checkpoint(state: dict[str, Any]) -> dict[str, Any]:
