@@ -36,7 +36,8 @@ def inherited_start(parent: Run, choices: Choices, seen: Survey, hardware: Hardw
 
     network = parent.encoder().backbone
     spec = completed(on_new_images(manifest.encoder), network, options)
-    start = Start(fit_settings(choices, seen, options, spec.backbone.fixed_size), spec, network)
+    settings = fit_settings(choices, seen, options, spec.backbone.fixed_size)
+    start = Start(settings=settings, spec=spec, network=network)
     if published := manifest.published:
         baseline = on_new_images(published, published.preprocessing.size)
         start = replace(start, published=(baseline, parent.weights(initial=True)))

@@ -1,5 +1,6 @@
 """What a new run starts from: random weights, or a pretrained backbone."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
@@ -10,19 +11,19 @@ from homelearn.core.messages import log
 from homelearn.core.seeds import seeded_torch
 from homelearn.data.images.preprocessing import Preprocessing
 from homelearn.data.survey import Survey
-from homelearn.models.backbones import SMALL_IMAGE, TimmBackbone, choose_backbone
+from homelearn.models.backbones import SMALL_IMAGE, Backbone, TimmBackbone, choose_backbone
 from homelearn.models.encoder import Encoder, EncoderSpec
 from homelearn.models.hub import HubUnreachable, default_weights
 from homelearn.models.options import EncoderOptions
-from homelearn.models.timm_networks import block_count, patch_size
+from homelearn.models.timm_networks import block_count, patch_size, skeleton
 from homelearn.settings.choices import Choices
 from homelearn.settings.defaults import fit_encoder, fit_settings
-from homelearn.settings.pretrained import MOST_BANDS, PATCHES, fit_adapter, wants_pretrained
+from homelearn.settings.pretrained import MOST_BANDS, fit_adapter, patches_a_side, wants_pretrained
 from homelearn.settings.sections import Settings
 from homelearn.training.hardware import Hardware
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Start:
     settings: Settings
     spec: EncoderSpec
@@ -34,37 +35,40 @@ class Start:
 
 
 def new_start(
-    network: nn.Module | None, choices: Choices, seen: Survey, hardware: Hardware
+    network: nn.Module | None, choices: Choices, survey: Survey, hardware: Hardware
 ) -> Start:
     is_pretrained = wants_pretrained(choices)
     choice = ""
-    if is_pretrained is None and (obstacle := _obstacle(seen)):
-        log.warning(choice := f"{obstacle} The encoder learns from scratch instead.")
-    is_pretrained = not choice if is_pretrained is None else is_pretrained
-    options = fit_encoder(choices, seen, hardware.device.type, is_pretrained)
+    if is_pretrained is None:
+        obstacle = _obstacle(survey)
+        is_pretrained = not obstacle
+        if obstacle:
+            choice = f"{obstacle} The encoder learns from scratch instead."
+            log.warning(choice)
+    options = fit_encoder(choices, survey, hardware.device.type, is_pretrained)
     patch = _patch_size(options)
-
-    def in_whole_patches(size: int) -> EncoderOptions:
-        """A transformer would never see what is left over after its last whole patch."""
-        return replace(options, image_size=-(-size // (patch or 1)) * (patch or 1))
-
-    options = own = in_whole_patches(options.image_size)
+    if patch:
+        # A transformer would never see what is left over after its last whole patch.
+        options = replace(options, image_size=patch * math.ceil(options.image_size / patch))
     if not is_pretrained:
-        return replace(_built(network, choices, seen, options), choice=choice)
-    if patch and not options.learns_nothing and "image_size" not in choices:
-        own = in_whole_patches(patch * PATCHES[hardware.device.type][seen.are_photographs])
-    start = _built(None, choices, seen, options)
+        return replace(_built(network, choices, survey, options), choice=choice)
+
+    start = _built(None, choices, survey, options)
     published = start.spec, start.network.state_dict()
     if not options.learns_nothing:
-        start = _built(None, choices, seen, own, in_band_groups=True)
-        start = with_adapter_options(start, choices, seen, hardware)
+        if patch and "image_size" not in choices:
+            options = replace(options, image_size=patch * patches_a_side(survey, hardware))
+        start = _built(None, choices, survey, options, in_band_groups=True)
+        start = with_adapter_options(start, choices, survey, hardware)
     return replace(start, published=published)
 
 
-def with_adapter_options(start: Start, choices: Choices, seen: Survey, hardware: Hardware) -> Start:
+def with_adapter_options(
+    start: Start, choices: Choices, survey: Survey, hardware: Hardware
+) -> Start:
     blocks = block_count(start.network)
     spec = start.spec
-    settings = fit_adapter(choices, start.settings, seen, hardware, blocks, spec.flops)
+    settings = fit_adapter(choices, start.settings, survey, hardware, blocks, spec.flops)
     assert settings.adapter
     backbone = msgspec.structs.replace(spec.backbone, blocks=settings.adapter.blocks)
     return replace(start, settings=settings, spec=replace(spec, backbone=backbone))
@@ -86,17 +90,16 @@ def completed(spec: EncoderSpec, network: nn.Module, options: EncoderOptions) ->
 def _patch_size(options: EncoderOptions) -> int:
     """Of a plain transformer that keeps its own patches, or else 0."""
     backbone = choose_backbone(options)
-    has_own = options.pretrained or options.image_size > SMALL_IMAGE
-    if not (has_own and isinstance(backbone, TimmBackbone)):
+    keeps_patches = options.pretrained or options.image_size > SMALL_IMAGE
+    if not (keeps_patches and isinstance(backbone, TimmBackbone)):
         return 0
-    with seeded_torch(0, "unused weights"):
-        return patch_size(backbone.build())
+    return patch_size(skeleton(backbone.name, backbone.arguments))
 
 
-def _obstacle(seen: Survey) -> str:
+def _obstacle(survey: Survey) -> str:
     """Why the default backbone cannot be used, if it cannot."""
-    if seen.channels > MOST_BANDS:
-        return f"{seen.channels} bands are too many for a backbone that was trained on RGB."
+    if survey.channels > MOST_BANDS:
+        return f"{survey.channels} bands are too many for a backbone that was trained on RGB."
     try:
         default_weights()
     except HubUnreachable as error:
@@ -107,30 +110,49 @@ def _obstacle(seen: Survey) -> str:
 def _built(
     network: nn.Module | None,
     choices: Choices,
-    seen: Survey,
+    survey: Survey,
     options: EncoderOptions,
     in_band_groups: bool = False,
 ) -> Start:
     backbone = choose_backbone(options)
-    settings = fit_settings(choices, seen, options, backbone.fixed_size)
-    channels = seen.channels
-    mean = seen.mean
-    std = seen.std
-    if (published := backbone.statistics()) and channels in (1, 3):
-        own = mean * (3 // channels), std * (3 // channels)
-        channels = 3
-        mean, std = published if seen.spans_black_to_white else own
-    backbone = backbone.fitted(
-        3 if in_band_groups else channels, options, settings.augment.crop_size
-    )
+    settings = fit_settings(choices, survey, options, backbone.fixed_size)
+    preprocessing = _preprocessing(backbone, choices, survey, options)
+    crop_size = settings.augment.crop_size
     if in_band_groups:
-        backbone = msgspec.structs.replace(backbone, band_groups=-(-channels // 3))
+        band_groups = math.ceil(preprocessing.channels / 3)
+        backbone = backbone.fitted(3, options, crop_size)
+        backbone = msgspec.structs.replace(backbone, band_groups=band_groups)
+    else:
+        backbone = backbone.fitted(preprocessing.channels, options, crop_size)
     if network is None:
         with seeded_torch(settings.loop.seed, "encoder weights"):
             network = backbone.build(published=options.pretrained)
-    size = options.image_size
-    each = options.normalise_each
-    reading = seen.alpha, choices.data.axes, choices.data.tile
-    preprocessing = Preprocessing(size, channels, seen.ranges, mean, std, each, *reading)
-    spec = EncoderSpec(preprocessing, backbone)
-    return Start(settings, completed(spec, network, options), network)
+    spec = completed(EncoderSpec(preprocessing, backbone), network, options)
+    return Start(settings=settings, spec=spec, network=network)
+
+
+def _preprocessing(
+    backbone: Backbone, choices: Choices, survey: Survey, options: EncoderOptions
+) -> Preprocessing:
+    channels = survey.channels
+    mean = survey.mean
+    std = survey.std
+    published_statistics = backbone.statistics()
+    if published_statistics and channels in (1, 3):
+        if survey.spans_black_to_white:
+            mean, std = published_statistics
+        elif channels == 1:
+            mean = mean * 3
+            std = std * 3
+        channels = 3
+    return Preprocessing(
+        size=options.image_size,
+        channels=channels,
+        ranges=survey.ranges,
+        mean=mean,
+        std=std,
+        normalise_each=options.normalise_each,
+        alpha=survey.alpha,
+        axes=choices.data.axes,
+        tile=choices.data.tile,
+    )

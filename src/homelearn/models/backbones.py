@@ -18,6 +18,7 @@ from homelearn.models.timm_networks import (
     has_plain_resnet_stem,
     published_config,
     resolve,
+    skeleton,
     takes_any_patch_size,
 )
 
@@ -149,8 +150,7 @@ class TimmBackbone(Backbone, frozen=True, kw_only=True, tag="timm"):
         if self.fixed_size and crop_size != size:
             raise HomelearnError(f"{name} needs --crop-size equal to --image-size.")
         arguments: dict[str, Any] = {"in_chans": channels}
-        with torch.random.fork_rng([]):
-            network = create(name, arguments)
+        network = skeleton(name, arguments)
         if ":" in name:
             # A run must open without the hub or the folder that its backbone came from.
             resolved = resolve(name)

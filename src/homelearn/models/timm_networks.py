@@ -6,6 +6,7 @@ import importlib
 import inspect
 from typing import Any
 
+import torch
 from torch import nn
 
 from homelearn.errors import HomelearnError, explained
@@ -35,6 +36,12 @@ def create(name: str, arguments: dict[str, Any], pretrained: bool = False) -> nn
         arguments = copy.deepcopy(arguments)
         model: nn.Module = _timm().create_model(name, pretrained, num_classes=0, **arguments)
     return model
+
+
+def skeleton(name: str, arguments: dict[str, Any]) -> nn.Module:
+    """The network's layers without any weights, to see how it is made."""
+    with torch.random.fork_rng([]), torch.device("meta"):
+        return create(name, arguments)
 
 
 def has_plain_resnet_stem(network: nn.Module) -> bool:

@@ -53,6 +53,11 @@ def wants_pretrained(choices: Choices) -> bool | None:
     return False if from_scratch or "crop_size" in choices else None
 
 
+def patches_a_side(survey: Survey, hardware: Hardware) -> int:
+    usual, of_photographs = PATCHES[hardware.device.type]
+    return of_photographs if survey.are_photographs else usual
+
+
 def fit_adapter(
     choices: Choices,
     settings: Settings,
