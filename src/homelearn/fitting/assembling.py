@@ -1,6 +1,6 @@
 """A prepared run's trainer and its batches: of pixels, or of an adapter's cached features."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 
 import safetensors.torch
@@ -20,7 +20,7 @@ from homelearn.training.hardware import Hardware
 from homelearn.training.trainer import Trainer
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Assembly:
     trainer: Trainer
     views: Callable[[Step], Views]
@@ -45,9 +45,13 @@ def assemble(run: Run, hardware: Hardware) -> Assembly:
     cache = PixelCache(run.cache_folder)
     trainer = _trainer(run, encoder, spec.width, settings, hardware)
     # Scaling each image up would magnify the rounding of bfloat16.
-    rounds = trainer.in_bfloat16 and not spec.preprocessing.normalise_each
-    batches = ImageBatches(cache, settings.augment, manifest.views(), hardware.device, rounds)
-    return Assembly(trainer, batches.views, encoder, lambda sample: sample.features(encoder, cache))
+    may_round = trainer.in_bfloat16 and not spec.preprocessing.normalise_each
+    batches = ImageBatches(cache, settings.augment, manifest.views(), hardware.device, may_round)
+
+    def features_of(sample: Sample) -> Tensor:
+        return sample.features(encoder, cache)
+
+    return Assembly(trainer=trainer, views=batches.views, encoder=encoder, features_of=features_of)
 
 
 def assemble_adapter(run: Run, settings: Settings, hardware: Hardware) -> Assembly:
@@ -65,7 +69,7 @@ def assemble_adapter(run: Run, settings: Settings, hardware: Hardware) -> Assemb
             return adapter.combine(features[0, sample.rows]).detach().cpu()
 
     batches = FeatureBatches(features, inputs["neighbours"], settings.method.views)
-    return Assembly(trainer, batches.views, encoder, features_of)
+    return Assembly(trainer=trainer, views=batches.views, encoder=encoder, features_of=features_of)
 
 
 def _trainer(
@@ -82,8 +86,12 @@ def _trainer(
 def _inherit_heads(method: Method, settings: Settings) -> None:
     """Go on with the --init run's projector and other parts, if they are the same ones."""
     parent = Run(settings.encoder.init)
-    if parent.settings.run.method == settings.run.method and parent.checkpoint_file.exists():
-        theirs = parent.checkpoint()["method"]
-        ours = method.state_dict()
-        if {k: v.shape for k, v in theirs.items()} == {k: v.shape for k, v in ours.items()}:
-            method.load_state_dict(theirs)
+    if parent.settings.run.method != settings.run.method or not parent.checkpoint_file.exists():
+        return
+    inherited = parent.checkpoint()["method"]
+    if _shapes(inherited) == _shapes(method.state_dict()):
+        method.load_state_dict(inherited)
+
+
+def _shapes(weights: Mapping[str, Tensor]) -> dict[str, tuple[int, ...]]:
+    return {name: weight.shape for name, weight in weights.items()}

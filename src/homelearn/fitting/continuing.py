@@ -11,20 +11,22 @@ from homelearn.settings.sections import OPTIONS
 
 def check_same_settings(run: Run, choices: Choices) -> None:
     manifest = run.manifest()
+    stored = manifest.settings.to_dict()
     given = choices.given
-    before = checked(manifest.given)
+    given_before = checked(manifest.given)
     differences = []
-    for name in sorted({*given, *before}):
+    for name in sorted({*given, *given_before}):
         option = OPTIONS[name]
-        stored = manifest.settings.to_dict().get(name)
+        value = stored.get(name)
         if name in given:
-            same = given[name] in (stored, before.get(name, stored))
-            same = same or (name == "precision" and given[name] == "auto")
+            is_auto_precision = name == "precision" and given[name] == "auto"
+            is_same = is_auto_precision or given[name] in (value, given_before.get(name, value))
+            now = repr(given[name])
         else:
-            same = not option.help.fitted_to and before[name] == option.default
-        if not same:
-            now = repr(given[name]) if name in given else "left out"
-            differences.append(f"{name} ({option.flag}) was {stored!r}, and is now {now}")
+            is_same = not option.help.fitted_to and given_before[name] == option.default
+            now = "left out"
+        if not is_same:
+            differences.append(f"{name} ({option.flag}) was {value!r}, and is now {now}")
     if differences:
         raise HomelearnError(
             f"{run.path} holds a run with other settings: {'; '.join(differences)}. "
@@ -35,10 +37,12 @@ def check_same_settings(run: Run, choices: Choices) -> None:
 def check_weights(run: Run, manifest: Manifest) -> None:
     """Without its checkpoint, a run would begin again, and overwrite what it has learned."""
     step = run.saved_step()
-    _ = run.weights(initial=True)
+    # Reading them names the file if it is damaged.
+    run.weights(initial=True)
     if manifest.finished:
         return
-    if (run.checkpoint()["step"] if run.checkpoint_file.exists() else 0) < step:
+    checkpoint_step = run.checkpoint()["step"] if run.checkpoint_file.exists() else 0
+    if checkpoint_step < step:
         raise HomelearnError(
             f"{run.checkpoint_file} is missing, or older than the encoder of step {step}. "
             "Restore it to continue, or choose another --out. The encoder works as it is."
@@ -64,9 +68,10 @@ def check_same_images(run: Run, manifest: Manifest, source: Source) -> None:
                 run.drop_cache()
         if cache.digest == manifest.digest:
             return
-        change = (
-            "some have changed" if len(cache) == manifest.images else f"there are {len(cache)} now"
-        )
+        if len(cache) == manifest.images:
+            change = "some have changed"
+        else:
+            change = f"there are {len(cache)} now"
     raise HomelearnError(
         f"{run.path} holds a run on other data: it began with {manifest.images} images from "
         f"{manifest.data}, and {change}. Restore them to continue it, or choose another --out."

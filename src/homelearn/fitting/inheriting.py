@@ -16,68 +16,86 @@ from homelearn.training.hardware import Hardware
 _FIXED_BY_AN_ADAPTER = ("blocks", "components", "ridge", "adapter_layers", "pixel_encoder")
 
 
-def inherited_start(parent: Run, choices: Choices, seen: Survey, hardware: Hardware) -> Start:
+def inherited_start(parent: Run, choices: Choices, survey: Survey, hardware: Hardware) -> Start:
     """An adapter that learns alone goes on as it is. After a backbone has learned, it is new."""
     manifest = parent.manifest()
-    options = _options(parent, choices, seen)
+    options = _options(parent, choices, survey)
 
     def on_new_images(spec: EncoderSpec, size: int = options.image_size) -> EncoderSpec:
-        scaling = replace(
+        preprocessing = replace(
             spec.preprocessing,
             size=size,
             # The weights have learned the parent's scale, however dim the new images are.
-            ranges=seen.ranges | spec.preprocessing.ranges,
+            ranges=survey.ranges | spec.preprocessing.ranges,
             normalise_each=options.normalise_each,
-            alpha=seen.alpha,
+            alpha=survey.alpha,
             axes=choices.data.axes,
             tile=choices.data.tile,
         )
-        return replace(spec, preprocessing=scaling)
+        return replace(spec, preprocessing=preprocessing)
 
     network = parent.encoder().backbone
     spec = completed(on_new_images(manifest.encoder), network, options)
-    settings = fit_settings(choices, seen, options, spec.backbone.fixed_size)
+    settings = fit_settings(choices, survey, options, spec.backbone.fixed_size)
     start = Start(settings=settings, spec=spec, network=network)
-    if published := manifest.published:
-        baseline = on_new_images(published, published.preprocessing.size)
-        start = replace(start, published=(baseline, parent.weights(initial=True)))
+    if manifest.published:
+        published = on_new_images(manifest.published, manifest.published.preprocessing.size)
+        start = replace(start, published=(published, parent.weights(initial=True)))
     if not options.pretrained or options.learns_nothing:
         return start
-    start = with_adapter_options(start, choices, seen, hardware)
-    if not (manifest.adapted and _keeps_adapter(manifest, options)):
+    start = with_adapter_options(start, choices, survey, hardware)
+    if not _keeps_adapter(manifest, options):
         return start
-    kept = {name: getattr(manifest.settings.adapter, name) for name in _FIXED_BY_AN_ADAPTER}
+
+    assert manifest.adapted
     assert start.settings.adapter
+    kept = {name: getattr(manifest.settings.adapter, name) for name in _FIXED_BY_AN_ADAPTER}
+    adapter_options = replace(start.settings.adapter, **kept)
+    weights = parent.weights()
     return replace(
         start,
-        settings=replace(start.settings, adapter=replace(start.settings.adapter, **kept)),
+        settings=replace(start.settings, adapter=adapter_options),
         spec=spec,
         adapted=on_new_images(manifest.adapted),
-        adapter_weights={k: v for k, v in parent.weights().items() if k.startswith(ADDED_PARTS)},
+        adapter_weights={name: weights[name] for name in weights if name.startswith(ADDED_PARTS)},
         choice=manifest.choice,
     )
 
 
 def _keeps_adapter(parent: Manifest, options: EncoderOptions) -> bool:
     adapter = parent.adapted.adapter if parent.adapted else None
-    return options.adapter_learns_alone and bool(adapter and adapter.layers)
+    has_mlp = adapter is not None and bool(adapter.layers)
+    return options.adapter_learns_alone and has_mlp
 
 
-def _options(parent: Run, choices: Choices, seen: Survey) -> EncoderOptions:
+def _options(parent: Run, choices: Choices, survey: Survey) -> EncoderOptions:
     manifest = parent.manifest()
     if not manifest.finished:
         raise HomelearnError(f"--init needs a finished run. Continue {parent} first.")
-    theirs = manifest.settings.encoder
-    options = choices.over(replace(theirs, adapt="adapter") if theirs.learns_nothing else theirs)
-    keeps_adapter = _keeps_adapter(manifest, options)
-    fixed = ["encoder", "pretrained", "whiten", *_FIXED_BY_AN_ADAPTER * keeps_adapter]
-    fixed += ["image_size"] * (manifest.encoder.backbone.fixed_size or keeps_adapter)
-    fixed += ["adapt"] * (not theirs.pretrained)
+    inherited = manifest.settings.encoder
+    if inherited.learns_nothing:
+        inherited = replace(inherited, adapt="adapter")
+    options = choices.over(inherited)
+
     stored = manifest.settings.to_dict()
-    for name in fixed:
-        if (now := choices.get(name, stored[name])) != stored[name]:
-            raise HomelearnError(f"The --init run has {name} = {stored[name]!r}, not {now!r}.")
+    for name in _fixed_options(manifest, options):
+        chosen = choices.get(name, stored[name])
+        if chosen != stored[name]:
+            raise HomelearnError(f"The --init run has {name} = {stored[name]!r}, not {chosen!r}.")
     channels = manifest.encoder.preprocessing.channels
-    if channels != seen.channels and {channels, seen.channels} != {1, 3}:
-        raise HomelearnError(f"The --init run takes {channels} bands, not {seen.channels}.")
+    if channels != survey.channels and {channels, survey.channels} != {1, 3}:
+        raise HomelearnError(f"The --init run takes {channels} bands, not {survey.channels}.")
     return options
+
+
+def _fixed_options(parent: Manifest, options: EncoderOptions) -> list[str]:
+    """Those that the parent's weights have settled."""
+    keeps_adapter = _keeps_adapter(parent, options)
+    fixed = ["encoder", "pretrained", "whiten"]
+    if keeps_adapter:
+        fixed += _FIXED_BY_AN_ADAPTER
+    if keeps_adapter or parent.encoder.backbone.fixed_size:
+        fixed.append("image_size")
+    if not parent.settings.encoder.pretrained:
+        fixed.append("adapt")
+    return fixed

@@ -28,7 +28,8 @@ def should_try(of_backbone: Tensor, cache: PixelCache) -> tuple[bool, str]:
         return False, f"The backbone is used alone: {len(cache)} images are too few to do better."
     rows = _rows(len(cache))
     pixels = torch.cat([cache.resized([row], _PIXEL_SIDE).flatten(1) for row in rows])
-    backbone, raw = map(clustering_coefficient, (of_backbone[rows], pixels - pixels.mean(0)))
+    backbone = clustering_coefficient(of_backbone[rows])
+    raw = clustering_coefficient(pixels - pixels.mean(0))
     figures = _figures(backbone, raw, "raw pixels")
     if raw > TRY_RATIO * backbone or backbone < POOR_COEFFICIENT:
         return True, f"The backbone may not suit these images: {figures}"
@@ -37,7 +38,8 @@ def should_try(of_backbone: Tensor, cache: PixelCache) -> tuple[bool, str]:
 
 def should_join(of_backbone: Tensor, of_small: Tensor) -> tuple[bool, str]:
     rows = _rows(len(of_backbone))
-    backbone, small = (clustering_coefficient(each[rows]) for each in (of_backbone, of_small))
+    backbone = clustering_coefficient(of_backbone[rows])
+    small = clustering_coefficient(of_small[rows])
     figures = _figures(backbone, small, "the small encoder")
     if small > JOIN_RATIO * backbone:
         return True, f"A small encoder, trained from scratch, joins the backbone: {figures}"
