@@ -7,13 +7,15 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Any
 
+from torch import Tensor
+
 from homelearn.core.files import write_whole
 from homelearn.core.messages import console, log, progress_bar
 from homelearn.core.method import Output, Step
 from homelearn.data.cache import PixelCache
 from homelearn.errors import CollapseWarning, HomelearnError
 from homelearn.fitting.assembling import Assembly
-from homelearn.fitting.sample import Sample
+from homelearn.fitting.sample import Holdout, Sample
 from homelearn.runs.folder import Run
 from homelearn.tasks.copies import find_copies
 from homelearn.tasks.health import agreement, collapse, effective_rank, projector_collapse
@@ -45,13 +47,7 @@ class Monitor:
             fingerprints = PixelCache(run.cache_folder).fingerprints(self._sample.rows)
             self._holdout = self._sample.holdout(find_copies(None, fingerprints))
 
-        total = trainer.step.total
-        # The kNN checks may cost a few percent of the run at most.
-        affordable = total * trainer.step.batch_size // (10 * len(self._sample.rows))
-        checks = max(1, min(KNN_CHECKS_A_RUN, affordable))
-        self._knn_steps = {
-            next_row(total * (check + 1) // checks - 1, total) for check in range(checks)
-        }
+        self._knn_steps = _knn_steps(trainer.step, len(self._sample.rows))
 
         self._first_step = trainer.step.index
         self._began = time.monotonic()
@@ -59,7 +55,9 @@ class Monitor:
         self._said_at = self._began
         self._warned = False
         self._bar = progress_bar()
-        self._bar_task = self._bar.add_task("Training", total=total, completed=self._first_step)
+        self._bar_task = self._bar.add_task(
+            "Training", total=trainer.step.total, completed=self._first_step
+        )
         self._board: Any = None
 
     @contextmanager
@@ -98,20 +96,30 @@ class Monitor:
             "view_agreement": agreement(features, output.features[1]),
             "learning_rate": rate_at(step, self._optimiser),
         }
-        if (held := self._holdout) and row["step"] in self._knn_steps:
-            with self._trainer.uncompiled():
-                known = self._assembly.features_of(self._sample)[held.members]
-            is_test = held.rounds[0]
-            classes = len(held.classes)
-            votes = knn_votes(known[~is_test], held.labels[~is_test], known[is_test], classes)
-            row["knn_top1"] = 100 * float(hits(votes, held.labels[is_test]).mean())
-        if step.index >= min(GRACE_STEPS[1], max(GRACE_STEPS[0], step.total // 4)):
-            if how := collapse(features):
-                row["collapse"] = f"The encoder {how}"
-            elif self._has_projector and (how := projector_collapse(embeddings)):
-                row["collapse"] = f"The projector {how}"
+        if self._holdout and row["step"] in self._knn_steps:
+            row["knn_top1"] = self._knn_accuracy(self._holdout)
+        if step.index >= _grace_steps(step.total):
+            problem = self._collapse(features, embeddings)
+            if problem:
+                row["collapse"] = problem
         row["seconds"] = round(self._earlier_seconds + time.monotonic() - self._began, 2)
         return row
+
+    def _knn_accuracy(self, holdout: Holdout) -> float:
+        with self._trainer.uncompiled():
+            features = self._assembly.features_of(self._sample)[holdout.members]
+        is_test = holdout.rounds[0]
+        labels = holdout.labels
+        classes = len(holdout.classes)
+        votes = knn_votes(features[~is_test], labels[~is_test], features[is_test], classes)
+        return 100 * float(hits(votes, labels[is_test]).mean())
+
+    def _collapse(self, features: Tensor, embeddings: Tensor) -> str | None:
+        how = collapse(features)
+        if how:
+            return f"The encoder {how}"
+        how = projector_collapse(embeddings) if self._has_projector else None
+        return f"The projector {how}" if how else None
 
     def _log(self, row: Row, step: Step) -> None:
         self._rows.append(row)
@@ -135,10 +143,22 @@ class Monitor:
         now = time.monotonic()
         if not console.is_terminal and now - self._said_at >= _SECONDS_BETWEEN_LINES:
             self._said_at = now
-            left = (
-                (now - self._began) * (step.total - row["step"]) / (row["step"] - self._first_step)
-            )
+            seconds_a_step = (now - self._began) / (row["step"] - self._first_step)
+            left = seconds_a_step * (step.total - row["step"])
             log.info(f"Step {row['step']} of {step.total}: {state}, {left / 60:.1f} minutes left")
+
+
+def _knn_steps(step: Step, sampled_images: int) -> set[int]:
+    # The kNN checks may cost a few percent of the run at most.
+    affordable = step.total * step.batch_size // (10 * sampled_images)
+    checks = max(1, min(KNN_CHECKS_A_RUN, affordable))
+    evenly_spaced = [step.total * (check + 1) // checks for check in range(checks)]
+    return {next_row(done - 1, step.total) for done in evenly_spaced}
+
+
+def _grace_steps(total: int) -> int:
+    fewest, most = GRACE_STEPS
+    return min(most, max(fewest, total // 4))
 
 
 def _board(run: Run, first_step: int) -> Any:

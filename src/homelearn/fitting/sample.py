@@ -28,7 +28,7 @@ MOST_FLOPS = 1e12
 LOST_CACHE = "{} has lost some of its .pixel-cache. Continue the run, which rebuilds it."
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Holdout:
     """The labelled images of a sample, and the parts of them that are held out in turn."""
 
@@ -39,7 +39,7 @@ class Holdout:
     rounds: list[Tensor]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Sample:
     rows: list[int]
     """Rows of the pixel cache, in random order."""
@@ -50,19 +50,22 @@ class Sample:
     @classmethod
     def draw(cls, source: Source, cache: PixelCache, manifest: Manifest) -> Self:
         affordable = int(MOST_FLOPS / max(manifest.encoder.flops, 1))
-        fewest = FEWEST_IMAGES * (2 if manifest.published else 1)
+        fewest = 2 * FEWEST_IMAGES if manifest.published else FEWEST_IMAGES
         size = max(fewest, min(MOST_IMAGES, affordable))
         order = generator(0, "sample").permutation(len(cache))
-        # Where labels are few, they get half of the places before chance decides the rest.
-        labelled = np.array([source.labels[index] is not None for index in cache.kept])[order]
-        first = labelled & (labelled.cumsum() <= size // 2)
-        rows = order[np.sort(np.argsort(~first, kind="stable")[:size])].tolist()
+        # Where labels are few, they get half of the sample before chance decides the rest.
+        is_labelled = np.array([source.labels[index] is not None for index in cache.kept[order]])
+        is_preferred = is_labelled & (is_labelled.cumsum() <= size // 2)
+        drawn = np.argsort(~is_preferred, kind="stable")[:size]
+        rows = order[np.sort(drawn)].tolist()
+
         indices = cache.kept[rows].tolist()
+        labels = [source.labels[index] for index in indices]
         return cls(
-            rows,
-            [printable(source.names[index]) for index in indices],
-            [label and printable(label) for label in (source.labels[index] for index in indices)],
-            [source.groups[index] if source.groups else None for index in indices],
+            rows=rows,
+            names=[printable(source.names[index]) for index in indices],
+            labels=[None if label is None else printable(label) for label in labels],
+            groups=[source.groups[index] if source.groups else None for index in indices],
         )
 
     @classmethod
@@ -76,19 +79,27 @@ class Sample:
         write_whole(run.cache_folder / "sample.json", json.dumps(asdict(self)))
 
     def holdout(self, copies: Indices) -> Holdout | None:
-        members = [place for place, label in enumerate(self.labels) if label is not None]
-        classes, labels = number_classes(self.labels[place] for place in members)
+        members = [index for index, label in enumerate(self.labels) if label is not None]
+        classes, labels = number_classes(self.labels[index] for index in members)
         if len(classes) < 2:
             return None
         groups = merged_groups(copies, self.groups)[members]
         rounds = held_out_rounds(labels, groups)
-        is_testable = any(torch.isin(labels[own], labels[~own]).any() for own in rounds)
-        return (
-            Holdout(torch.tensor(members), classes, labels, groups, rounds) if is_testable else None
+        is_testable = any(torch.isin(labels[is_test], labels[~is_test]).any() for is_test in rounds)
+        if not is_testable:
+            return None
+        return Holdout(
+            members=torch.tensor(members),
+            classes=classes,
+            labels=labels,
+            groups=groups,
+            rounds=rounds,
         )
 
     def features(self, encoder: Encoder, cache: PixelCache) -> Tensor:
-        step = encoder.batch_size
-        size = encoder.preprocessing.size
-        chunks = (self.rows[start : start + step] for start in range(0, len(self.rows), step))
-        return torch.cat([encoder.infer(cache.resized(rows, size)) for rows in chunks])
+        batch_size = encoder.batch_size
+        features = []
+        for start in range(0, len(self.rows), batch_size):
+            rows = self.rows[start : start + batch_size]
+            features.append(encoder.infer(cache.resized(rows, encoder.preprocessing.size)))
+        return torch.cat(features)
