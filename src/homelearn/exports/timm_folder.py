@@ -30,10 +30,13 @@ def enlargement(backbone: AnyBackbone) -> int:
 def timm_facts(encoder: Encoder) -> dict[str, Any]:
     """What the card's code needs where the encoder is more than timm's model."""
     backbone = encoder.spec.backbone
+    if not isinstance(backbone, TimmBackbone):
+        return {}
     facts = dict[str, Any]()
-    if isinstance(backbone, TimmBackbone) and backbone.bands(encoder.preprocessing.channels):
-        facts["bands"] = backbone.bands(encoder.preprocessing.channels)
-    if isinstance(backbone, TimmBackbone) and encoder.adapter:
+    bands = backbone.bands(encoder.preprocessing.channels)
+    if bands:
+        facts["bands"] = bands
+    if encoder.adapter:
         facts["blocks"] = [block - 1 for block in backbone.blocks]
         facts["class_token"] = bool(backbone.blocks) and has_class_token(encoder.backbone)
         facts["layers"] = len(encoder.adapter.spec.layers)

@@ -5,7 +5,6 @@ import hashlib
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
-from itertools import islice
 from typing import Any, Self
 
 import numpy as np
@@ -50,7 +49,8 @@ class EncoderSpec:
     """For one image. `Encoder.measure` gives this and the width."""
 
     def batch_size(self, is_accelerated: bool) -> int:
-        return max(8, _PIXELS_A_BATCH * (8 if is_accelerated else 1) // self.preprocessing.size**2)
+        pixels = 8 * _PIXELS_A_BATCH if is_accelerated else _PIXELS_A_BATCH
+        return max(8, pixels // self.preprocessing.size**2)
 
 
 class Encoder(nn.Module):
@@ -75,14 +75,24 @@ class Encoder(nn.Module):
             sizes = spec.pixel_encoder.preprocessing.size, spec.preprocessing.size
             self.register_buffer("resizing", torch.zeros(sizes))
         self._lay_out_weights()
-        fixed = nn.ModuleList()
+        self._frozen_norms: list[nn.Module] = []
         if for_training:
             speed_up_small_maps(self.backbone)
-            if spec.frozen_early_blocks:
-                freeze_early_blocks(self.backbone)
-            fixed.extend(first_layers(self.backbone) if spec.whitened else ()).requires_grad_(False)
-            fixed.extend(self.backbone.modules() if spec.frozen_statistics else ())
-        self._frozen_norms = [each for each in fixed if getattr(each, "track_running_stats", False)]
+            self._freeze()
+
+    def _freeze(self) -> None:
+        if self.spec.frozen_early_blocks:
+            freeze_early_blocks(self.backbone)
+        fixed: list[nn.Module] = []
+        if self.spec.whitened:
+            for layer in first_layers(self.backbone):
+                layer.requires_grad_(False)
+                fixed.append(layer)
+        if self.spec.frozen_statistics:
+            fixed += self.backbone.modules()
+        self._frozen_norms = [
+            layer for layer in fixed if getattr(layer, "track_running_stats", False)
+        ]
 
     def _apply(self, *arguments: Any, **options: Any) -> Self:
         """Every move to another device comes through here."""
@@ -105,8 +115,10 @@ class Encoder(nn.Module):
     def forward(self, images: Tensor) -> Tensor:
         if self.adapter is None:
             return self.spec.backbone.features(self.backbone, self._inputs(images))
-        pixel_features = [self.pixel_features(images)] if self.pixel_encoder else []
-        features: Tensor = self.adapter([self.pooled(images), *pixel_features])
+        parts = [self.pooled(images)]
+        if self.pixel_encoder:
+            parts.append(self.pixel_features(images))
+        features: Tensor = self.adapter(parts)
         return features
 
     def feature_maps(self, images: Tensor) -> list[FeatureMap]:
@@ -140,7 +152,8 @@ class Encoder(nn.Module):
 
     @property
     def batch_size(self) -> int:
-        return self.spec.batch_size(any(not each.is_cpu for each in islice(self.parameters(), 1)))
+        weight = next(self.parameters(), None)
+        return self.spec.batch_size(is_accelerated=weight is not None and not weight.is_cpu)
 
     def embed(self, images: object) -> NDArray[np.float32]:
         """(N, D) float32 for paths, PIL images, arrays, tensors, a Dataset or a folder.
@@ -160,8 +173,9 @@ class Encoder(nn.Module):
         """Features in float32 on the CPU. The module's mode and buffers stay as they were."""
         images = torch.as_tensor(images)
         like = next(self.parameters(), images)
+        images = send(images, like.device).to(like).contiguous()
         with evaluating(self), torch.autocast(like.device.type, enabled=False), fast_token_layers():
-            features = in_parts(self, send(images, like.device).to(like).contiguous(), len(images))
+            features = in_parts(self, images, len(images))
         return features.float().cpu()
 
     @torch.no_grad()
@@ -202,7 +216,8 @@ def memory_format(backbone: AnyBackbone, device: torch.device) -> torch.memory_f
 def weights_digest(weights: Iterable[Tensor]) -> str:
     digest = hashlib.sha256()
     for weight in weights:
-        digest.update(weight.cpu().reshape(-1).view(torch.uint8).numpy().data)
+        as_bytes = weight.cpu().reshape(-1).view(torch.uint8)
+        digest.update(as_bytes.numpy().data)
     return digest.hexdigest()
 
 

@@ -15,7 +15,8 @@ class HubUnreachable(HomelearnError):
 
 def default_weights() -> str:
     """The path of the file. Once it is in the hub's cache, no request is made."""
-    if isinstance(cached := hub.try_to_load_from_cache(*_FILE), str):
+    cached = hub.try_to_load_from_cache(*_FILE)
+    if isinstance(cached, str):
         return cached
     try:
         # A download would try again for minutes.

@@ -27,9 +27,15 @@ def speed_up_small_maps(network: nn.Module) -> None:
 def _is_plain(layer: nn.Conv2d) -> bool:
     return (
         layer.bias is None
-        and (layer.groups, layer.dilation, layer.padding_mode) == (1, (1, 1), "zeros")
+        and layer.groups == 1
+        and layer.dilation == (1, 1)
+        and layer.padding_mode == "zeros"
         and not isinstance(layer.padding, str)
     )
+
+
+def _in_bfloat16() -> bool:
+    return torch.is_autocast_enabled("cpu") and torch.get_autocast_dtype("cpu") == torch.bfloat16
 
 
 class _GlobalMean(nn.AdaptiveAvgPool2d):
@@ -47,10 +53,7 @@ class _SmallMapConv2d(nn.Conv2d):
             return super().forward(input)
         if input.shape[2:] == self.kernel_size == (1, 1) and self.padding == (0, 0):
             return F.linear(input.flatten(1), self.weight.flatten(1))[:, :, None, None]
-        if (
-            not torch.is_autocast_enabled("cpu")
-            or torch.get_autocast_dtype("cpu") != torch.bfloat16
-        ):
+        if not _in_bfloat16():
             return super().forward(input)
         result: Tensor = _Convolve.apply(
             input.bfloat16(), self.weight.bfloat16(), self.stride, self.padding
@@ -78,22 +81,23 @@ class _Convolve(torch.autograd.Function):
                 gradient,
                 x,
                 weight,
-                None,
-                ctx.stride,
-                ctx.padding,
-                (1, 1),
-                False,
-                (0, 0),
-                1,
-                (True, False, False),
+                bias_sizes=None,
+                stride=ctx.stride,
+                padding=ctx.padding,
+                dilation=(1, 1),
+                transposed=False,
+                output_padding=(0, 0),
+                groups=1,
+                output_mask=(True, False, False),
             )[0]
         outputs, inputs, height, width = weight.shape
         above, beside = ctx.padding
         of_weight = torch.zeros(outputs, height * width * inputs)
         images = max(1, ROWS_AT_ONCE // gradient[0, 0].numel())
-        for some, their_gradient in zip(x.split(images), gradient.split(images), strict=True):
-            padded = F.pad(some.permute(0, 2, 3, 1), (0, 0, beside, beside, above, above))
+        for x_part, gradient_part in zip(x.split(images), gradient.split(images), strict=True):
+            padded = F.pad(x_part.permute(0, 2, 3, 1), (0, 0, beside, beside, above, above))
             windows = padded.unfold(1, height, ctx.stride[0]).unfold(2, width, ctx.stride[1])
             columns = windows.movedim(3, 5).reshape(-1, height * width * inputs)
-            of_weight += their_gradient.permute(0, 2, 3, 1).reshape(-1, outputs).T @ columns
-        return of_x, of_weight.view(outputs, height, width, inputs).permute(0, 3, 1, 2), None, None
+            of_weight += gradient_part.permute(0, 2, 3, 1).reshape(-1, outputs).T @ columns
+        of_weight = of_weight.view(outputs, height, width, inputs).permute(0, 3, 1, 2)
+        return of_x, of_weight, None, None

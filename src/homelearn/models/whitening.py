@@ -36,16 +36,20 @@ def fit_first_layer(backbone: nn.Module, batches: Iterable[Tensor]) -> None:
     convolution, _ = first_layers(backbone)
     weight = convolution.weight
     moments = torch.stack([_patch_moments(images, weight.shape[2:]) for images in batches]).mean(0)
-    variances, axes = (each.flip(-1) for each in torch.linalg.eigh(moments))
+    variances, axes = torch.linalg.eigh(moments)
+    # The strongest first.
+    variances = variances.flip(-1)
+    axes = axes.flip(-1)
     pairs = (len(weight) + 1) // 2
     usable = min(pairs, int((variances > FAINTEST_COMPONENT * variances.mean()).sum()))
     if not usable:
         return
     components = (axes[:, :usable] * variances[:usable].rsqrt()).T
-    # Where components are too few, as in grey images, mixtures of them fill the other places.
+    # Where components are too few, as in grey images, mixtures of them fill the other filters.
     mixtures = F.normalize(torch.randn(pairs - usable, usable, dtype=moments.dtype))
     filters = torch.cat([components, mixtures @ components])
-    weight.copy_(torch.cat([filters, -filters])[: len(weight)].view(weight.shape))
+    signed = torch.cat([filters, -filters])[: len(weight)]
+    weight.copy_(signed.view(weight.shape))
 
 
 def _patch_moments(images: Tensor, kernel: tuple[int, ...]) -> Tensor:
