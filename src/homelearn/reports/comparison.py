@@ -13,14 +13,16 @@ def plot_comparison(
     figure = Figure(figsize=(3 * len(measures), 1.2 + 0.35 * len(results)), layout="constrained")
     panels = figure.subplots(1, len(measures), sharey=True, squeeze=False)[0]
     for panel, (measure, title) in zip(panels, measures.items(), strict=True):
-        for place, seeds in enumerate(results.values()):
-            if values := [result[measure] for result in seeds]:
-                panel.plot(values, [place] * len(values), "o", color="#0072b2", alpha=0.5)
-                panel.plot(fmean(values), place, "|", color="black", markersize=14)
+        for index, seeds in enumerate(results.values()):
+            values = [result[measure] for result in seeds]
+            if values:
+                panel.plot(values, [index] * len(values), "o", color="#0072b2", alpha=0.5)
+                panel.plot(fmean(values), index, "|", color="black", markersize=14)
         panel.set_title(title)
         panel.grid(axis="y", alpha=0.3)
     panels[0].set_yticks(range(len(results)), list(results))
     panels[0].set_ylim(len(results) - 0.5, -0.5)
     figure.supxlabel("Dots are seeds, and bars are their means", fontsize="small")
-    figure.savefig(png := io.BytesIO(), format="png", dpi=130)
+    png = io.BytesIO()
+    figure.savefig(png, format="png", dpi=130)
     return png.getvalue()

@@ -25,14 +25,17 @@ def picture(item: object, preprocessing: Preprocessing, most_side: int) -> bytes
         colours = as_colours(samples.astype(np.float32))
         # Stains and spectral bands differ widely in strength, where red, green and blue do not.
         axes = None if samples.shape[2] == 3 else (0, 1)
-        samples = _as_bytes(colours, *np.quantile(colours, _STRETCH, axis=axes))
+        low, high = np.quantile(colours, _STRETCH, axis=axes)
+        samples = _as_bytes(colours, low, high)
     return _encoded(samples, most_side)
 
 
 def as_colours(samples: Pixels) -> Pixels:
     """Two bands become magenta and green. More than three share red, green and blue in order."""
-    if samples.shape[2] < 3:
-        return samples if samples.shape[2] == 1 else samples[:, :, [0, 1, 0]]
+    if samples.shape[2] == 1:
+        return samples
+    if samples.shape[2] == 2:
+        return samples[:, :, [0, 1, 0]]
     return np.dstack([third.mean(2) for third in np.array_split(samples, 3, axis=2)])
 
 
@@ -52,17 +55,20 @@ class Thumbnails:
 
     def data_uri(self, image: Tensor) -> str:
         colours = as_colours(image.permute(1, 2, 0).numpy())
-        return data_uri(_encoded(_as_bytes(colours, *self._limits), len(colours)))
+        samples = _as_bytes(colours, *self._limits)
+        return data_uri(_encoded(samples, most_side=len(samples)))
 
 
 def _as_bytes(values: Pixels, low: Pixels, high: Pixels) -> Pixels:
-    shown: Pixels = (255 * ((values - low) / np.maximum(high - low, 1e-12)).clip(0, 1)).round()
+    shares = (values - low) / np.maximum(high - low, 1e-12)
+    shown: Pixels = (255 * shares.clip(0, 1)).round()
     return shown.astype(np.uint8)
 
 
 def _encoded(samples: Pixels, most_side: int) -> bytes:
     image = Image.fromarray(samples if samples.shape[2] == 3 else samples[:, :, 0])
-    file = io.BytesIO()
     image.thumbnail((most_side, most_side))
-    image.save(file, "PNG" if max(image.size) <= _MOST_PNG_SIDE else "JPEG", quality=90)
+    format = "PNG" if max(image.size) <= _MOST_PNG_SIDE else "JPEG"
+    file = io.BytesIO()
+    image.save(file, format, quality=90)
     return file.getvalue()

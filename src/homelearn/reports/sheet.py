@@ -11,7 +11,7 @@ class Gallery:
     title: str
     note: str
     rows: Sequence[Sequence[tuple[int, str]]]
-    """Each image's place, and a caption."""
+    """Each image's index, and a caption."""
 
 
 def render_sheet(
@@ -21,6 +21,8 @@ def render_sheet(
     names: Sequence[str],
     pictures: Mapping[int, str],
 ) -> bytes:
-    page = templates().get_template("sheet.html")
-    facts = {"title": title, "note": note, "galleries": galleries, "names": names}
-    return page.render(facts, pictures=pictures).encode(errors="backslashreplace")
+    template = templates().get_template("sheet.html")
+    page = template.render(
+        title=title, note=note, galleries=galleries, names=names, pictures=pictures
+    )
+    return page.encode(errors="backslashreplace")

@@ -65,16 +65,22 @@ class Run(Shown):
 
     def to_dict(self) -> dict[str, Any]:
         manifest = self.manifest()
-        progress = {"step": self.saved_step(), "steps": manifest.steps}
-        facts = {"path": str(self.path), "finished": manifest.finished, "images": manifest.images}
-        return facts | progress | {"settings": manifest.settings.to_dict()}
+        return {
+            "path": str(self.path),
+            "finished": manifest.finished,
+            "images": manifest.images,
+            "step": self.saved_step(),
+            "steps": manifest.steps,
+            "settings": manifest.settings.to_dict(),
+        }
 
     def blocks(self) -> Blocks:
         if not self.encoder_file.exists():
             return [f"No run in {self}"]
         facts = self.to_dict()
         heading = "Run {path}: step {step} of {steps}, on {images} images.".format_map(facts)
-        return [heading, "  ".join(f"{k}={as_text(v)}" for k, v in facts["settings"].items())]
+        settings = [f"{name}={as_text(value)}" for name, value in facts["settings"].items()]
+        return [heading, "  ".join(settings)]
 
     @property
     def settings(self) -> Settings:
@@ -146,9 +152,11 @@ class Run(Shown):
     ) -> StoredEncoder:
         manifest = self.manifest()
         weights = self.weights(initial)
-        spec = manifest.published or manifest.encoder if initial else manifest.encoder
+        spec = manifest.encoder
+        if initial and manifest.published:
+            spec = manifest.published
         if manifest.adapted and for_training:
-            weights = {k: v for k, v in weights.items() if not k.startswith(ADDED_PARTS)}
+            weights = {name: weights[name] for name in weights if not name.startswith(ADDED_PARTS)}
         elif manifest.adapted and any(name.startswith(ADDED_PARTS) for name in weights):
             spec = manifest.adapted
         chosen = choose_device(device)
@@ -163,7 +171,7 @@ class Run(Shown):
                 raise HomelearnError(f"The weights in {self.path} do not fit: {error}") from error
             return encoder.to(chosen).eval()
 
-        return StoredEncoder(spec, weights, chosen, built)
+        return StoredEncoder(spec=spec, weights=weights, device=chosen, built=built)
 
     def weights(self, initial: bool = False) -> dict[str, Tensor]:
         file = self.initial_file if initial else self.encoder_file
@@ -213,9 +221,11 @@ class Run(Shown):
         """Hold the folder for training."""
         if self.path.exists() and not self.path.is_dir():
             raise NotADirectoryError(errno.ENOTDIR, "Not a folder", str(self.path))
-        ours = [file for name, file in vars(self).items() if name.endswith("_file")]
-        if not self.manifest_file.exists() and (taken := [f for f in ours if f.exists()]):
-            raise HomelearnError(f"{taken[0]} would be overwritten. Choose another --out.")
+        if not self.manifest_file.exists():
+            run_files = [file for name, file in vars(self).items() if name.endswith("_file")]
+            for file in run_files:
+                if file.exists():
+                    raise HomelearnError(f"{file} would be overwritten. Choose another --out.")
         self.path.mkdir(parents=True, exist_ok=True)
         with locked(self.path / ".lock", 0, f"Another training is running in {self.path}."):
             yield

@@ -41,7 +41,8 @@ class Manifest:
 
     @property
     def steps(self) -> int:
-        return self.settings.loop.epochs * (self.images // self.settings.loop.batch_size)
+        steps_an_epoch = self.images // self.settings.loop.batch_size
+        return self.settings.loop.epochs * steps_an_epoch
 
     @property
     def precision(self) -> Precision:
@@ -62,4 +63,5 @@ class Manifest:
 
     @classmethod
     def from_dict(cls, stored: dict[str, Any]) -> Self:
-        return msgspec.convert(stored | {"settings": Settings.from_dict(stored["settings"])}, cls)
+        settings = Settings.from_dict(stored["settings"])
+        return msgspec.convert(stored | {"settings": settings}, cls)

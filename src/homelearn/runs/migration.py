@@ -13,6 +13,7 @@ def migrate_manifest(stored: dict[str, Any]) -> dict[str, Any]:
     encoder = {
         "preprocessing": stored["preprocessing"],
         "backbone": stored["architecture"] | {"kind": kind, "weights": weights},
+        # d82aefc opens a run without this key, and its own tests keep one.
         "whitened": settings.get("whiten", False),
         "frozen_statistics": settings["frozen_statistics"],
         "width": stored["features"],
@@ -47,6 +48,5 @@ def migrate_checkpoint(state: dict[str, Any]) -> dict[str, Any]:
             if "leveller" in of_weight:
                 of_weight["orthogonaliser"] = of_weight.pop("leveller")
     encoder = re.compile(r"^(encoder|teacher\.network\.0)\.")
-    return state | {
-        "method": {encoder.sub(r"\1.backbone.", k): v for k, v in state["method"].items()}
-    }
+    method = {encoder.sub(r"\1.backbone.", name): value for name, value in state["method"].items()}
+    return state | {"method": method}
