@@ -4,7 +4,7 @@ import difflib
 import os
 import re
 import tomllib
-from collections.abc import Mapping
+from collections.abc import Container, Mapping, Sequence
 from dataclasses import replace
 from importlib import resources
 from pathlib import Path
@@ -31,18 +31,17 @@ class Choices:
         flags = checked(flags)
         file = read_config(Path(config)) if config else {}
         method = (file | flags).get("method", RunOptions.method)
-        if method != (replaced := file.get("method", RunOptions.method)):
-            left_behind = foreign_options(method) - foreign_options(replaced)
-            left_behind |= set(PAPER_VARIANTS.get(method, ()))
-            file = {name: value for name, value in file.items() if name not in left_behind}
+        file = _for_method(method, file)
         given = file | flags
         if given.get("init"):
             given["init"] = os.path.normpath(given["init"])
         self._chosen = _recipe(given.get("recipe"), method) | _fixed_by(method, given) | given
-        self.given = {k: v for k, v in given.items() if k not in SECTIONS[RuntimeOptions]}
+        self.given = _without(given, SECTIONS[RuntimeOptions])
         """The user's own part, which a run stores."""
-        self.run, self.runtime = self.over(RunOptions()), self.over(RuntimeOptions())
+        self.run = self.over(RunOptions())
+        self.runtime = self.over(RuntimeOptions())
         self.data = self.over(DataOptions())
+        # This refuses what is no duration.
         seconds(self.runtime.checkpoint_every)
 
     def __contains__(self, name: str) -> bool:
@@ -52,8 +51,8 @@ class Choices:
         return self._chosen.get(name, default)
 
     def over(self, defaults: S) -> S:
-        own = {name: self._chosen[name] for name in options_of(defaults) if name in self}
-        return replace(defaults, **own)  # type: ignore[type-var]
+        chosen = {name: self._chosen[name] for name in options_of(defaults) if name in self}
+        return replace(defaults, **chosen)  # type: ignore[type-var]
 
 
 def checked(values: Mapping[str, Any]) -> dict[str, Any]:
@@ -69,10 +68,7 @@ def checked(values: Mapping[str, Any]) -> dict[str, Any]:
             raise HomelearnError(f"The option {name} is given twice.")
         if name == "weight" and isinstance(value, Mapping):
             orders = OPTIONS["orders"].checked(values.get("orders") or list(value))
-            by_order = {str(order): weight for order, weight in value.items()}
-            if set(by_order) != set(map(str, orders)):
-                raise HomelearnError(f"weight has orders {list(value)}, but orders is {orders}.")
-            result["weight"] = OPTIONS[name].checked([by_order[str(order)] for order in orders])
+            result["weight"] = OPTIONS["weight"].checked(_in_order(value, orders))
             if "orders" not in values:
                 result["orders"] = orders
         elif value is not None:
@@ -82,34 +78,70 @@ def checked(values: Mapping[str, Any]) -> dict[str, Any]:
 
 def read_config(path: Path) -> dict[str, Any]:
     try:
-        return checked(tomllib.loads(text := path.read_text(encoding="utf-8-sig")))
+        text = path.read_text(encoding="utf-8-sig")
+        return checked(tomllib.loads(text))
     except UnicodeDecodeError as error:
         raise HomelearnError(f"{path} is not UTF-8 text. Save it as UTF-8.") from error
     except tomllib.TOMLDecodeError as error:
-        # Quoted, the line shows what an editor hides, such as a space that does not break.
-        number = re.search(r"at line (\d+)", str(error))
-        line = f": {text.split(chr(10))[int(number[1]) - 1]!r}" if number else ""
-        raise HomelearnError(f"{path} is not TOML. {error}{line}") from error
+        raise HomelearnError(f"{path} is not TOML. {error}{_faulty_line(text, error)}") from error
     except HomelearnError as error:
         raise HomelearnError(f"{path}: {error}") from error
 
 
 def config_text(given: Mapping[str, Any], settings: Settings) -> str:
     """What was chosen, and then as comments what followed from it, so that it can follow anew."""
-    rest = [tomli_w.dumps({k: v}) for k, v in settings.to_dict().items() if k not in given]
-    return (
-        f"# What was chosen for this run. `homelearn train --config` takes this file.\n"
-        f"{tomli_w.dumps(given)}\n# What followed from that, the data and the machine.\n"
-        + "".join(f"# {' '.join(line.split())}\n" for line in rest)
-    )
+    lines = [
+        "# What was chosen for this run. `homelearn train --config` takes this file.",
+        tomli_w.dumps(given),
+        "# What followed from that, the data and the machine.",
+    ]
+    for name, value in _without(settings.to_dict(), given).items():
+        # A list would take several lines.
+        words = tomli_w.dumps({name: value}).split()
+        lines.append(f"# {' '.join(words)}")
+    return "\n".join(lines) + "\n"
+
+
+def _without(values: Mapping[str, Any], names: Container[str]) -> dict[str, Any]:
+    return {name: value for name, value in values.items() if name not in names}
+
+
+def _in_order(weights: Mapping[Any, Any], orders: Sequence[object]) -> list[Any]:
+    by_order = {str(order): weight for order, weight in weights.items()}
+    if set(by_order) != set(map(str, orders)):
+        raise HomelearnError(f"weight has orders {list(weights)}, but orders is {orders}.")
+    return [by_order[str(order)] for order in orders]
+
+
+def _faulty_line(text: str, error: tomllib.TOMLDecodeError) -> str:
+    """Quoted, the line shows what an editor hides, such as a space that does not break."""
+    number = re.search(r"at line (\d+)", str(error))
+    if not number:
+        return ""
+    line = text.split("\n")[int(number[1]) - 1]
+    return f": {line!r}"
+
+
+def _for_method(method: str, file: dict[str, Any]) -> dict[str, Any]:
+    """A file's options, less those that went with its method, if a flag has replaced that."""
+    replaced = file.get("method", RunOptions.method)
+    if method == replaced:
+        return file
+    left_behind = foreign_options(method) - foreign_options(replaced)
+    left_behind |= set(PAPER_VARIANTS.get(method, ()))
+    return _without(file, left_behind)
 
 
 def _fixed_by(method: str, given: Mapping[str, Any]) -> dict[str, Any]:
-    if foreign := sorted(foreign_options(method) & set(given)):
-        raise HomelearnError(f"{OPTIONS[foreign[0]].flag} does not apply to --method {method}.")
+    foreign = foreign_options(method) & set(given)
+    if foreign:
+        raise HomelearnError(f"{OPTIONS[min(foreign)].flag} does not apply to --method {method}.")
     fixed = PAPER_VARIANTS.get(method, {})
-    if changed := [OPTIONS[k].flag for k in fixed if given.get(k, fixed[k]) != fixed[k]]:
-        raise HomelearnError(f"{method} fixes {changed[0]}. Use --method home to set it.")
+    for name, value in fixed.items():
+        if given.get(name, value) != value:
+            raise HomelearnError(
+                f"{method} fixes {OPTIONS[name].flag}. Use --method home to set it."
+            )
     return fixed
 
 
@@ -119,5 +151,7 @@ def _recipe(name: str | None, method: str) -> dict[str, Any]:
     file = resources.files("homelearn.settings") / "recipes" / f"{name}.toml"
     recipe = tomllib.loads(file.read_text(encoding="utf-8"))
     for part in recipe.pop("for", []):
-        recipe |= part if method in part.pop("methods") else {}
+        methods = part.pop("methods")
+        if method in methods:
+            recipe |= part
     return checked(recipe)

@@ -47,7 +47,7 @@ def fit_encoder(choices: Choices, survey: Survey, device: str, pretrained: bool)
     options = choices.over(options)
     backbone = choose_backbone(options)
     # Scaling images that vary little would bury their signal, unless each is normalised.
-    is_faint = all(s < 0.1 * abs(m) for m, s in zip(survey.mean, survey.std, strict=True))
+    is_faint = all(std < 0.1 * abs(mean) for mean, std in zip(survey.mean, survey.std, strict=True))
     fitted = replace(
         options,
         image_size=backbone.usual_size(survey.side, device),
@@ -65,20 +65,21 @@ def fit_settings(
 ) -> Settings:
     """All but what `fit_schedule` adds."""
     return Settings(
-        choices.run,
-        encoder,
-        choices.over(LoopOptions()),
-        _augment(choices, survey, encoder, fixed_size),
-        _optimiser(choices, encoder),
-        _method(choices, encoder),
-        choices.data,
+        run=choices.run,
+        encoder=encoder,
+        loop=choices.over(LoopOptions()),
+        augment=_augment(choices, survey, encoder, fixed_size),
+        optimiser=_optimiser(choices, encoder),
+        method=_method(choices, encoder),
+        data=choices.data,
     )
 
 
 def _preset(choices: Choices, survey: Survey, pretrained: bool) -> str:
     # Only from photographs, and from scratch, is it worth taking colour and brightness away.
     is_harsh = survey.are_photographs and survey.images >= FEWEST_PHOTOGRAPHS and not pretrained
-    return choices.over(PRESETS["photo" if is_harsh else "gentle"]).augment
+    usual = PRESETS["photo" if is_harsh else "gentle"]
+    return choices.over(usual).augment
 
 
 def _augment(
@@ -103,6 +104,7 @@ def _augment(
     if not survey.is_8_bit:
         fitted = replace(fitted, solarise=0.0)
     options = choices.over(fitted)
+    # Where only one end was chosen, the other gives way to it.
     low = options.min_crop
     high = options.max_crop
     options = choices.over(replace(options, min_crop=min(low, high), max_crop=max(low, high)))
@@ -112,10 +114,11 @@ def _augment(
 
 
 def _optimiser(choices: Choices, encoder: EncoderOptions) -> OptimiserOptions:
-    fitted = OPTIMISERS[
-        choices.over(OPTIMISERS["adamw" if encoder.pretrained else "muon"]).optimiser
-    ]
-    return choices.over(replace(fitted, encoder_rate=0.02) if encoder.pretrained else fitted)
+    usual = OPTIMISERS["adamw" if encoder.pretrained else "muon"]
+    fitted = OPTIMISERS[choices.over(usual).optimiser]
+    if encoder.pretrained:
+        fitted = replace(fitted, encoder_rate=0.02)
+    return choices.over(fitted)
 
 
 def _method(choices: Choices, encoder: EncoderOptions) -> MethodOptions:
@@ -128,35 +131,27 @@ def _method(choices: Choices, encoder: EncoderOptions) -> MethodOptions:
 
 
 def fit_schedule(
-    choices: Choices, settings: Settings, images: int, flops: int, hardware: Hardware, most: int = 0
+    choices: Choices,
+    settings: Settings,
+    images: int,
+    flops: int,
+    hardware: Hardware,
+    batch_limit: int = 0,
 ) -> Settings:
     """`settings` with epochs, batch size and precision, for an encoder of `flops` an image.
 
-    A fitted batch has at `most` so many images, unless that is 0.
+    A fitted batch has at most `batch_limit` images, unless that is 0.
     """
-    device = hardware.device.type
     precision = hardware.precision(settings.loop.precision)
-    image = settings.encoder.image_size**2
-    view = settings.augment.crop_size**2
-    a_view_pixel = FLOPS_A_VIEW_PIXEL + FLOPS_A_ROTATED_PIXEL * bool(settings.augment.rotate)
-    cost = flops * view / image + FLOPS_AN_IMAGE_PIXEL * image + a_view_pixel * view
-    budget = BUDGET["cpu" if settings.run.recipe == "quick" else device] * settings.loop.budget
-    if device == "cpu" and precision == "float32":
-        budget *= FLOAT32_CPU_SHARE
+    cost = _flops_an_image(settings, flops)
+    budget = _budget(settings, hardware.device.type, precision)
+    batch_size = _batch_size(settings, images, cost, budget, hardware)
+    if batch_limit:
+        batch_size = min(batch_size, batch_limit)
+    affordable_epochs = round(budget / (cost + FLOPS_A_STEP / batch_size) / images)
+    most_epochs = MOST_PRETRAINED_EPOCHS if settings.encoder.pretrained else LoopOptions.epochs
+    epochs = max(1, min(round(most_epochs * settings.loop.budget), affordable_epochs))
 
-    batch_size = LoopOptions.batch_size
-    most_epochs = LoopOptions.epochs
-    if images >= 10_000 and budget / cost >= 500_000:
-        batch_size *= 2
-    if settings.encoder.pretrained:
-        batch_size = batch_size // 2
-        most_epochs = MOST_PRETRAINED_EPOCHS
-    while batch_size > 16 and batch_size * cost > MOST_FLOPS_A_BATCH[device]:
-        batch_size //= 2
-    batch_size = max(batch_size, LEAST_BATCH_A_PROCESS[device] * hardware.ranks.count)
-    batch_size = min(batch_size, most or batch_size)
-    epochs = round(budget / (cost + FLOPS_A_STEP / batch_size) / images)
-    epochs = max(1, min(round(most_epochs * settings.loop.budget), epochs))
     loop = choices.over(replace(settings.loop, epochs=epochs, batch_size=batch_size))
     if settings.encoder.learns_nothing:
         loop = replace(loop, epochs=0)
@@ -166,3 +161,34 @@ def fit_schedule(
         # Written out, the default weights stay with the run whatever later releases choose.
         method = replace(method, weight=weights_in_use(method, loop.batch_size))
     return replace(settings, loop=loop, method=method)
+
+
+def _flops_an_image(settings: Settings, encoder_flops: int) -> float:
+    image_pixels = settings.encoder.image_size**2
+    view_pixels = settings.augment.crop_size**2
+    flops_a_view_pixel = FLOPS_A_VIEW_PIXEL
+    if settings.augment.rotate:
+        flops_a_view_pixel += FLOPS_A_ROTATED_PIXEL
+    of_encoder = encoder_flops * view_pixels / image_pixels
+    return of_encoder + FLOPS_AN_IMAGE_PIXEL * image_pixels + flops_a_view_pixel * view_pixels
+
+
+def _budget(settings: Settings, device: str, precision: str) -> float:
+    budget = BUDGET["cpu" if settings.run.recipe == "quick" else device] * settings.loop.budget
+    if device == "cpu" and precision == "float32":
+        budget *= FLOAT32_CPU_SHARE
+    return budget
+
+
+def _batch_size(
+    settings: Settings, images: int, cost: float, budget: float, hardware: Hardware
+) -> int:
+    device = hardware.device.type
+    batch_size = LoopOptions.batch_size
+    if images >= 10_000 and budget / cost >= 500_000:
+        batch_size *= 2
+    if settings.encoder.pretrained:
+        batch_size //= 2
+    while batch_size > 16 and batch_size * cost > MOST_FLOPS_A_BATCH[device]:
+        batch_size //= 2
+    return max(batch_size, LEAST_BATCH_A_PROCESS[device] * hardware.ranks.count)

@@ -49,8 +49,9 @@ def wants_pretrained(choices: Choices) -> bool | None:
         raise HomelearnError(f"{OPTIONS[asks[0]].flag} needs a pretrained encoder here.")
     if "pretrained" in choices or asks or "adapt" in choices:
         return options.pretrained
-    from_scratch = choices.run.recipe or options.whiten or "encoder" in choices
-    return False if from_scratch or "crop_size" in choices else None
+    if choices.run.recipe or options.whiten or "encoder" in choices or "crop_size" in choices:
+        return False
+    return None
 
 
 def patches_a_side(survey: Survey, hardware: Hardware) -> int:
@@ -72,9 +73,8 @@ def fit_adapter(
     loop = choices.over(replace(settings.loop, max_images=most))
     images = min(survey.images, loop.max_images or survey.images)
     wanted = max(AdapterOptions.cached_views, VIEWS_IN_ALL[hardware.device.type] // images)
-    fitted = AdapterOptions(
-        cached_views=max(FEWEST_VIEWS, min(wanted, MOST_VIEWS, passes // images))
-    )
+    cached_views = max(FEWEST_VIEWS, min(wanted, MOST_VIEWS, passes // images))
+    fitted = AdapterOptions(cached_views=cached_views)
     quarters: tuple[int, ...] = (1, 2, 3, 4)
     if survey.are_photographs and survey.side <= THUMBNAIL_SIDE:
         # The backbone suits these as it is, and its early blocks would see only their enlarging.
@@ -91,20 +91,21 @@ def fit_adapter(
 def pixel_encoder_choices(settings: Settings, given: Mapping[str, Any]) -> Choices:
     """The small encoder has its own defaults, but for what the user said of the views."""
     shared = {*options_of(AugmentOptions), "seed", "precision", "tile", "axes"} - {"crop_size"}
-    return Choices(
-        {name: value for name, value in given.items() if name in shared}
-        | {"encoder": "small", "max_images": settings.loop.max_images}
-        | {"budget": PIXEL_ENCODER_BUDGET[settings.loop.precision] * settings.loop.budget}
-    )
+    flags = {name: value for name, value in given.items() if name in shared}
+    flags["encoder"] = "small"
+    flags["max_images"] = settings.loop.max_images
+    flags["budget"] = PIXEL_ENCODER_BUDGET[settings.loop.precision] * settings.loop.budget
+    return Choices(flags)
 
 
 def _budget(choices: Choices, hardware: Hardware, survey: Survey) -> float:
     loop = choices.over(LoopOptions())
     device = hardware.device.type
     is_larger = survey.are_photographs or hardware.precision(loop.precision) == "bfloat16"
-    return (
-        BUDGET[device] * loop.budget * (LARGER_CPU_FACTOR if is_larger and device == "cpu" else 1)
-    )
+    budget = BUDGET[device] * loop.budget
+    if is_larger and device == "cpu":
+        budget *= LARGER_CPU_FACTOR
+    return budget
 
 
 def fit_adapter_training(choices: Choices, settings: Settings, images: int) -> Settings:
@@ -115,14 +116,15 @@ def fit_adapter_training(choices: Choices, settings: Settings, images: int) -> S
     loop = choices.over(replace(fitted, epochs=epochs))
     loop = replace(loop, batch_size=batch_size, precision=settings.loop.precision)
 
-    usual = replace(OPTIMISERS["adamw"], learning_rate=LEARNING_RATE)
-    name = choices.over(usual).optimiser
-    optimiser = choices.over(usual if name == usual.optimiser else OPTIMISERS[name])
+    optimiser = replace(OPTIMISERS["adamw"], learning_rate=LEARNING_RATE)
+    chosen = choices.over(optimiser).optimiser
+    if chosen != optimiser.optimiser:
+        optimiser = OPTIMISERS[chosen]
+    optimiser = choices.over(optimiser)
 
     # The loss acts on the MLP's own output, which is what users keep.
-    method = replace(
-        choices.over(DEFAULTS[choices.run.method]), head=(), views=settings.method.views
-    )
+    method = choices.over(DEFAULTS[choices.run.method])
+    method = replace(method, head=(), views=settings.method.views)
     if isinstance(method, PrototypeOptions):
         method = replace(method, small_views=0)
     if isinstance(method, HOMEOptions) and method.orders != "all":

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 import msgspec
 
 from homelearn.augment.options import AugmentOptions
-from homelearn.config.option import Help, Section, options_of
+from homelearn.config.option import Help, Option, Section, options_of
 from homelearn.data.options import DataOptions
 from homelearn.methods.options import DEFAULTS, MethodOptions
 from homelearn.models.options import AdapterOptions, EncoderOptions
@@ -28,7 +28,7 @@ class RunOptions(Section):
     ] = ""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Settings:
     """All that decides a run's result."""
 
@@ -49,26 +49,48 @@ class Settings:
 
     def to_dict(self) -> dict[str, Any]:
         """By option name, as files and flags have them."""
-        return {k: v for part in filter(None, asdict(self).values()) for k, v in part.items()}
+        values = {}
+        for section in asdict(self).values():
+            if section is not None:
+                values.update(section)
+        return values
 
     @classmethod
     def from_dict(cls, values: Mapping[str, Any]) -> Self:
-        kinds = [*_COMMON_SECTIONS, type(DEFAULTS[values["method"]]), DataOptions]
-        kinds += [AdapterOptions] * ("cached_views" in values)
-        sections: list[Any] = [msgspec.convert(values, kind) for kind in kinds]
-        return cls(*sections)
+        has_adapter = "cached_views" in values
+        return cls(
+            run=msgspec.convert(values, RunOptions),
+            encoder=msgspec.convert(values, EncoderOptions),
+            loop=msgspec.convert(values, LoopOptions),
+            augment=msgspec.convert(values, AugmentOptions),
+            optimiser=msgspec.convert(values, OptimiserOptions),
+            method=msgspec.convert(values, type(DEFAULTS[values["method"]])),
+            data=msgspec.convert(values, DataOptions),
+            adapter=msgspec.convert(values, AdapterOptions) if has_adapter else None,
+        )
 
 
-_COMMON_SECTIONS = (RunOptions, EncoderOptions, LoopOptions, AugmentOptions, OptimiserOptions)
+def _options_of_every_method() -> dict[str, Option]:
+    options = {}
+    for defaults in DEFAULTS.values():
+        options.update(options_of(defaults))
+    return options
 
-SECTIONS = {
-    kind: options_of(kind)
-    for kind in (*_COMMON_SECTIONS, DataOptions, AdapterOptions, RuntimeOptions)
-} | {
-    MethodOptions: {
-        name: option for each in DEFAULTS.values() for name, option in options_of(each).items()
-    }
+
+_COMMON_SECTIONS = (
+    RunOptions,
+    EncoderOptions,
+    LoopOptions,
+    AugmentOptions,
+    OptimiserOptions,
+    DataOptions,
+    AdapterOptions,
+    RuntimeOptions,
+)
+SECTIONS: dict[type[Section], dict[str, Option]] = {
+    kind: options_of(kind) for kind in _COMMON_SECTIONS
 }
+SECTIONS[MethodOptions] = _options_of_every_method()
 OPTIONS = {name: option for section in SECTIONS.values() for name, option in section.items()}
 
 
