@@ -1,6 +1,7 @@
 """Cheap signs of whether training works: effective rank, agreement between views, collapse."""
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
 from homelearn.moments.inputs import standardise
@@ -29,14 +30,15 @@ def spread(z: Tensor) -> float:
 
 def agreement(a: Tensor, b: Tensor) -> float:
     """The share of images whose nearest image in the other view is itself."""
-    a, b = (torch.nn.functional.normalize(z.float() - z.float().mean(0)) for z in (a, b))
+    a = F.normalize(a.float() - a.float().mean(0))
+    b = F.normalize(b.float() - b.float().mean(0))
     return float(((a @ b.T).argmax(1) == torch.arange(len(a), device=a.device)).float().mean())
 
 
 def retrieval_accuracy(views: Tensor, images: Tensor) -> float:
     """Percent of views i whose nearest image is i, or one that cannot be told from it."""
-    views, images = (torch.nn.functional.normalize(z - images.mean(0)) for z in (views, images))
-    similarity = views @ images.T
+    centre = images.mean(0)
+    similarity = F.normalize(views - centre) @ F.normalize(images - centre).T
     return 100 * float((similarity.diagonal() >= similarity.amax(1) - 1e-6).float().mean())
 
 
@@ -49,8 +51,8 @@ def is_noise(images: Tensor) -> bool:
     for values in (grey, grey.abs() - grey.abs().mean(0)):
         limit = max(NOISE_CORRELATION, 6 / values.numel() ** 0.5) * values.square().mean()
         for lag in (lag for lag in (2, 3, 4, 6, 8) if lag < grey.shape[1]):
-            for own in (values, values.mT):
-                if (own[:, lag:] * own[:, :-lag]).mean().abs() > limit:
+            for oriented in (values, values.mT):
+                if (oriented[:, lag:] * oriented[:, :-lag]).mean().abs() > limit:
                     return False
     return grey.shape[1] > 2
 
@@ -71,11 +73,9 @@ def projector_collapse(z: Tensor) -> str | None:
     A little noise keeps the effective rank up then. No loss wants that of a projector, while a
     sound encoder may show it on simple images.
     """
-    if how := collapse(z):
-        return how
-    z = standardise(z.detach())
-    gram = z @ z.T
+    standardised = standardise(z.detach())
+    gram = standardised @ standardised.T
     directions = float(gram.trace().square() / gram.square().sum())
     if directions < min(COLLAPSED_DIRECTIONS, min(z.shape) / 4):
-        return f"has its variance in only {directions:.1f} directions"
-    return None
+        return collapse(z) or f"has its variance in only {directions:.1f} directions"
+    return collapse(z)
