@@ -41,8 +41,8 @@ def test_only_the_adapter_learns_and_it_is_compared_with_the_published_model(
     images = stripe_array(3, size=32)
     mean, std = (np.array(published.pretrained_cfg[key]) for key in ("mean", "std"))
     inputs = torch.from_numpy((images / 255 - mean) / std).permute(0, 3, 1, 2).float()
-    theirs = homelearn.load(adapted, initial=True).embed(images)
-    np.testing.assert_allclose(theirs, published(inputs).detach(), atol=1e-5)
+    initial = homelearn.load(adapted, initial=True).embed(images)
+    np.testing.assert_allclose(initial, published(inputs).detach(), atol=1e-5)
 
     first, *_, last = adapted.metrics()
     assert last["loss"] < first["loss"]
@@ -68,7 +68,8 @@ def test_every_method_trains_the_adapter(method, tiny_vit, tmp_path, monkeypatch
 @pytest.mark.parametrize(("adapt", "early", "late"), [("last", False, True), ("all", True, True)])
 def test_the_backbone_learns_where_asked(adapt, early, late, tiny_vit, data, tmp_path):
     run = homelearn.train(data, tmp_path, adapt=adapt, epochs=1, **tiny_vit)
-    before, after = backbone_of(run, initial=True), backbone_of(run)
+    before = backbone_of(run, initial=True)
+    after = backbone_of(run)
     learned = [
         not torch.equal(before[k], after[k])
         for k in (f"blocks.{n}.attn.qkv.weight" for n in (0, 3))
@@ -86,19 +87,18 @@ def test_a_rate_for_the_backbone_implies_that_it_learns(tiny_vit, data, tmp_path
 def test_without_adapting_a_run_is_the_published_model(options, tiny_vit, data, tmp_path):
     given = {name: tiny_vit[name] for name in ("encoder", "pretrained", "device")}
     run = homelearn.train(data, tmp_path, **given, **options)
-    ours, theirs = (homelearn.load(run, initial=each).embed(data) for each in (False, True))
-    assert np.array_equal(ours, theirs)
+    published = homelearn.load(run, initial=True).embed(data)
+    assert np.array_equal(homelearn.load(run).embed(data), published)
     assert homelearn.report(run).verdict == "Not adapted"
 
 
 @pytest.mark.parametrize("more", [JOINED, {"adapt": "last"}], ids=["joined", "last"])
 def test_a_run_stopped_in_every_stage_opens_and_ends_the_same(more, tiny_vit, tmp_path):
-    images, options = stripe_array(80), tiny_vit | more | {"epochs": 1, "batch_size": 40}
-    whole, pieces, stops = (
-        homelearn.train(images, tmp_path / "whole", **options),
-        Run(tmp_path / "pieces"),
-        0,
-    )
+    images = stripe_array(80)
+    options = tiny_vit | more | {"epochs": 1, "batch_size": 40}
+    whole = homelearn.train(images, tmp_path / "whole", **options)
+    pieces = Run(tmp_path / "pieces")
+    stops = 0
     while not homelearn.train(images, pieces, max_time=0, **options).is_finished:
         assert np.isfinite(homelearn.load(pieces).embed(images[:2])).all()
         assert homelearn.report(pieces).verdict
@@ -112,7 +112,8 @@ def test_a_run_stopped_in_every_stage_opens_and_ends_the_same(more, tiny_vit, tm
 )
 def test_lost_views_are_made_again_without_the_hub(harm, tiny_vit, tmp_path):
     folder = shutil.copytree(tiny_vit["encoder"].partition(":")[2], tmp_path / "published")
-    images, options = stripe_array(24), tiny_vit | {"epochs": 2, "encoder": f"local-dir:{folder}"}
+    images = stripe_array(24)
+    options = tiny_vit | {"epochs": 2, "encoder": f"local-dir:{folder}"}
     whole = homelearn.train(images, tmp_path / "whole", **options)
     run = homelearn.train(images, tmp_path / "run", max_time=0, **options)
     shutil.rmtree(folder)
@@ -121,7 +122,8 @@ def test_lost_views_are_made_again_without_the_hub(harm, tiny_vit, tmp_path):
 
 
 def test_a_full_disk_keeps_the_views_so_far(tiny_vit, tmp_path, monkeypatch):
-    images, original = stripe_array(80), Path.write_bytes
+    images = stripe_array(80)
+    original = Path.write_bytes
 
     def filling(self, content):
         if "backbone 1" in self.name:
@@ -139,7 +141,8 @@ def test_a_full_disk_keeps_the_views_so_far(tiny_vit, tmp_path, monkeypatch):
 
 
 def test_many_images_are_fitted_on_a_sample_which_continues(tiny_vit, tmp_path):
-    images, options = stripe_array(60), tiny_vit | {"max_images": 20, "epochs": 2}
+    images = stripe_array(60)
+    options = tiny_vit | {"max_images": 20, "epochs": 2}
     assert homelearn.train(images, tmp_path, max_time=0, **options).manifest().images == 20
     with pytest.raises(HomelearnError, match="other data"):
         homelearn.train(images[::-1], tmp_path, **options)
@@ -202,18 +205,17 @@ for count in (1, 3, 7):
 
 @pytest.mark.parametrize("kind", ["grey and joined", "five bands in a ResNet"])
 def test_both_exports_alone_reproduce_embed(kind, tiny_vit, tmp_path, caplog):
-    images, options = stripe_array(12)[..., 0], tiny_vit | JOINED
+    images = stripe_array(12)[..., 0]
+    options = tiny_vit | JOINED
     if "ResNet" in kind:
         timm.models._hub.save_for_hf(
             timm.create_model("test_resnet"), tmp_path / "hub", safe_serialization=True
         )
         images = np.random.default_rng(0).random((12, 16, 16, 5), np.float32)
         options = tiny_vit | {"encoder": f"local-dir:{tmp_path / 'hub'}", "image_size": 16}
-    run, out, script = (
-        homelearn.train(images, tmp_path / "run", epochs=2, **options),
-        tmp_path / "out",
-        "",
-    )
+    run = homelearn.train(images, tmp_path / "run", epochs=2, **options)
+    out = tmp_path / "out"
+    script = ""
     np.savez(tmp_path / "check.npz", images, homelearn.load(run).embed(images))
     for form in ("safetensors", "onnx"):
         homelearn.export(run, out, form)
@@ -228,22 +230,24 @@ def test_both_exports_alone_reproduce_embed(kind, tiny_vit, tmp_path, caplog):
 
 def test_an_image_of_another_kind_gets_a_shorter_embedding(tiny_vit, tmp_path):
     encoder = homelearn.load(homelearn.train(stripe_array(90), tmp_path, epochs=2, **tiny_vit))
-    own = np.linalg.norm(encoder.embed(stripe_array(40, seed=1)), axis=1)
+    lengths = np.linalg.norm(encoder.embed(stripe_array(40, seed=1)), axis=1)
     red = np.zeros((1, 16, 16, 3), np.uint8) + np.uint8([255, 0, 0])
-    assert np.median(own) == pytest.approx(2**0.5, abs=1e-4)
-    assert np.linalg.norm(encoder.embed(red)) < np.quantile(own, 0.05)
+    assert np.median(lengths) == pytest.approx(2**0.5, abs=1e-4)
+    assert np.linalg.norm(encoder.embed(red)) < np.quantile(lengths, 0.05)
 
 
 def test_bytes_and_floats_get_the_published_normalisation_alike(tiny_vit, tmp_path):
-    images, found = stripe_array(6) // 2, []
-    for name, own in (("bytes", images), ("unit", images / 255), ("floats", images * 1.0)):
-        run = homelearn.train(own, tmp_path / name, **tiny_vit | {"epochs": 0})
-        found.append(homelearn.load(run).preprocessing.mean)
-    assert found[0] == found[1] == found[2]
+    images = stripe_array(6) // 2
+    means = []
+    for name, pixels in (("bytes", images), ("unit", images / 255), ("floats", images * 1.0)):
+        run = homelearn.train(pixels, tmp_path / name, **tiny_vit | {"epochs": 0})
+        means.append(homelearn.load(run).preprocessing.mean)
+    assert means[0] == means[1] == means[2]
 
 
 def test_init_keeps_the_parents_scale_for_dimmer_images(tmp_path):
-    deep, options = stripe_array(12).astype(np.uint16) * 16, {"epochs": 0, "encoder": "small"}
+    deep = stripe_array(12).astype(np.uint16) * 16
+    options = {"epochs": 0, "encoder": "small"}
     parent = homelearn.train(deep, tmp_path / "parent", **options)
     child = homelearn.train(deep // 8, tmp_path / "child", init=parent, **options)
     assert np.array_equal(homelearn.load(child).embed(deep), homelearn.load(parent).embed(deep))
@@ -256,9 +260,8 @@ def test_a_transformers_size_is_rounded_up_to_whole_patches(tmp_path):
 
 def test_only_images_of_another_kind_get_short_embeddings(tiny_vit, tmp_path):
     run = homelearn.train(stripe_array(60), tmp_path, epochs=2, **tiny_vit)
-    own, other = (
-        np.linalg.norm(homelearn.load(run).embed(images), axis=1)
-        for images in (stripe_array(20, seed=1), photographs(10, 16) // 3)
-    )
-    assert other.max() < 0.9 * np.quantile(own, 0.2)
-    assert np.median(own) == pytest.approx(2**0.5, abs=1e-3)
+    encoder = homelearn.load(run)
+    alike = np.linalg.norm(encoder.embed(stripe_array(20, seed=1)), axis=1)
+    other = np.linalg.norm(encoder.embed(photographs(10, 16) // 3), axis=1)
+    assert other.max() < 0.9 * np.quantile(alike, 0.2)
+    assert np.median(alike) == pytest.approx(2**0.5, abs=1e-3)

@@ -30,7 +30,9 @@ def test_the_coefficient_of_a_ring_of_cliques_and_of_noise():
 
 
 def test_pixels_join_only_where_they_lie_on_a_much_simpler_surface():
-    smooth, rough, noise = circle(400), torch.randn(400, 8), torch.randn(400, 200)
+    smooth = circle(400)
+    rough = torch.randn(400, 8)
+    noise = torch.randn(400, 200)
     assert should_try(rough, Pixels(smooth))[0]
     assert should_try(noise, Pixels(noise))[0]
     assert not should_try(rough, Pixels(F.pad(rough, (0, 1))))[0]

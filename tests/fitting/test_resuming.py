@@ -65,10 +65,8 @@ def test_stopping_mid_epoch_and_continuing_is_exact(data, tmp_path):
 def test_a_killed_run_ends_bit_identical(method, data, tmp_path):
     options = {"method": method, "epochs": 6, "batch_size": 12, "encoder": "small"}
     options |= {"predictor": "learned"} if method == "pm" else {}
-    whole, killed = (
-        homelearn.train(data, tmp_path / "whole", device="cpu", **options),
-        Run(tmp_path / "killed"),
-    )
+    whole = homelearn.train(data, tmp_path / "whole", device="cpu", **options)
+    killed = Run(tmp_path / "killed")
     flags = [f"--{name.replace('_', '-')}={value}" for name, value in options.items()]
     rng = random.Random(method)
     with start(data, killed, "--checkpoint-every=0s", *flags) as process:
@@ -135,7 +133,8 @@ def test_bad_steps_in_a_row_stop_the_run_and_keep_the_last_good_checkpoint(
     data, tmp_path, monkeypatch
 ):
     run = homelearn.train(data, tmp_path, max_time=0, **QUICK)
-    good, original = run.checkpoint_file.read_bytes(), ImageBatches.views
+    good = run.checkpoint_file.read_bytes()
+    original = ImageBatches.views
 
     def poisoned(self, step):
         views = original(self, step)
@@ -150,7 +149,8 @@ def test_bad_steps_in_a_row_stop_the_run_and_keep_the_last_good_checkpoint(
 
 def test_a_full_disk_is_an_error_and_loses_nothing(cli, data, tmp_path, monkeypatch):
     run = homelearn.train(data, tmp_path, max_time=0, **QUICK)
-    good, original = run.checkpoint_file.read_bytes(), Path.write_bytes
+    good = run.checkpoint_file.read_bytes()
+    original = Path.write_bytes
 
     def filling(self, content):
         if "checkpoint" in self.name:

@@ -10,13 +10,14 @@ from homelearn.models.small_maps import speed_up_small_maps
 
 def largest_error(plain, x):
     """Of the result and of each gradient, relative to its length."""
-    fast, outcomes = copy.deepcopy(plain), []
+    fast = copy.deepcopy(plain)
+    outcomes = []
     speed_up_small_maps(fast)
     assert type(fast) is not type(plain)
     for layer in (fast, plain):
         with torch.autocast("cpu", torch.bfloat16, enabled=layer is fast):
             y = layer(x).float()
-        inputs = [each for each in (x, layer.weight) if each.requires_grad]
+        inputs = [tensor for tensor in (x, layer.weight) if tensor.requires_grad]
         outcomes.append([y, *torch.autograd.grad(y.square().sum(), inputs)])
     assert outcomes[0][0].shape == outcomes[1][0].shape
     # Python's max would pass over a NaN.
@@ -36,7 +37,8 @@ def test_pooling_gives_the_mean_and_a_gradient_in_the_layout_of_its_input(layout
     pool = torch.nn.AdaptiveAvgPool2d(1)
     speed_up_small_maps(pool)
     x = torch.randn(3, 5, 4, 2).contiguous(memory_format=layout).requires_grad_()
-    pooled, upstream = pool(x), torch.randn(3, 5, 1, 1)
+    pooled = pool(x)
+    upstream = torch.randn(3, 5, 1, 1)
     (gradient,) = torch.autograd.grad(pooled, x, upstream)
     torch.testing.assert_close(pooled, x.mean((2, 3), keepdim=True))
     torch.testing.assert_close(gradient, upstream.expand_as(x) / 8)

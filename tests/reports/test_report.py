@@ -12,13 +12,15 @@ def test_the_report_opens_offline_and_shows_names_as_text(browser, tmp_path):
     run = homelearn.train(root, tmp_path / "run", **QUICK)
 
     page = browser.new_context(offline=True, viewport={"width": 360, "height": 700}).new_page()
-    problems, requests = [], []
+    problems = []
+    requests = []
     page.on("console", lambda message: problems.append(message.text))
     page.on("pageerror", problems.append)
     page.on("request", lambda request: requests.append(request.url))
     page.goto(run.report_file.as_uri())
     widths = page.evaluate("[...document.images].map(image => image.naturalWidth)")
-    text, scripts = page.inner_text("body"), page.locator("script").count()
+    text = page.inner_text("body")
+    scripts = page.locator("script").count()
     page_width = page.evaluate("document.documentElement.scrollWidth")
 
     assert (problems, scripts, page_width) == ([], 0, 360)

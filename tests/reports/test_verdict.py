@@ -66,8 +66,8 @@ def test_only_noise_is_taken_for_noise():
         photographs(60),
         stripe_array(60),
     ]
-    found = [is_noise(torch.tensor(own).float().permute(0, 3, 1, 2)) for own in (noise, *others)]
-    assert found == [True, False, False, False, False]
+    sets = [torch.tensor(images).float().permute(0, 3, 1, 2) for images in (noise, *others)]
+    assert [is_noise(images) for images in sets] == [True, False, False, False, False]
 
 
 def test_a_run_on_noise_says_so(tmp_path):

@@ -98,18 +98,20 @@ def test_images_without_an_up_are_told_from_those_with_one():
 
 
 def test_an_object_off_centre_has_no_up_and_is_no_photograph():
-    rng, (y, x) = np.random.default_rng(0), np.mgrid[:64, :64]
+    rng = np.random.default_rng(0)
+    (y, x) = np.mgrid[:64, :64]
     discs = np.hypot(y - rng.normal(32, 3, (300, 1, 1)), x - 31.5) < rng.uniform(
         12, 20, (300, 1, 1)
     )
     images = (200 - 120 * discs)[..., None] + rng.normal(0, 12, (300, 64, 64, 3))
-    seen = survey(open_source(images.clip(0, 255).astype(np.uint8)), range(300))
-    assert (seen.upright, seen.centred) == (False, True)
+    surveyed = survey(open_source(images.clip(0, 255).astype(np.uint8)), range(300))
+    assert (surveyed.upright, surveyed.centred) == (False, True)
 
 
 @pytest.mark.parametrize(("angles", "turns"), [([0, 90], 0), (range(0, 180, 9), 1)])
 def test_scratches_that_run_across_or_down_are_not_turned_into_each_other(angles, turns, tmp_path):
-    rng, (y, x) = np.random.default_rng(0), np.mgrid[-16:16, -16:16] + 0.5
+    rng = np.random.default_rng(0)
+    (y, x) = np.mgrid[-16:16, -16:16] + 0.5
     angle = np.radians(np.resize(angles, 200))[:, None, None]
     distance = y * np.cos(angle) + x * np.sin(angle) + rng.uniform(-10, 10, angle.shape)
     images = rng.normal(90, 10, distance.shape) + 60 * np.exp(-(distance**2) / 2)
@@ -119,7 +121,8 @@ def test_scratches_that_run_across_or_down_are_not_turned_into_each_other(angles
 
 @pytest.mark.parametrize("trait", ["brightness", "colour"])
 def test_the_defaults_keep_what_tells_classes_apart(trait, tmp_path):
-    labels, rng = np.arange(400) % 4, np.random.default_rng(0)
+    labels = np.arange(400) % 4
+    rng = np.random.default_rng(0)
     tint = np.outer(labels, [30, 30, 30] if trait == "brightness" else [20, 0, -10])
     images = (90 + tint[:, None, None] + rng.normal(0, 20, (400, 16, 16, 1))).clip(0, 255)
     data = images.astype(np.uint8), labels
