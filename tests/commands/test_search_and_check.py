@@ -8,7 +8,8 @@ from PIL import Image
 import homelearn
 from homelearn import HomelearnError
 from homelearn.commands import searching
-from homelearn.tasks import index, unit_rows
+from homelearn.data import array_files
+from homelearn.tasks import index
 from homelearn.tasks.unit_rows import UnitRows
 
 
@@ -65,7 +66,7 @@ def test_a_large_file_gets_an_index_that_is_never_stale(tmp_path, monkeypatch, c
 @pytest.mark.parametrize("places", [7, -1, slice(4090, 5000), [4999, 0, 7, 7], [[3, -1], [900, 2]]])
 def test_a_large_mapped_file_is_read_by_region(places, tmp_path, monkeypatch):
     np.save(tmp_path / "rows.npy", table := blobs(np.arange(5000) % 50, features=16))
-    monkeypatch.setattr(unit_rows, "_MOST_MAPPED_BYTES", 10_000)
+    monkeypatch.setattr(array_files, "_MOST_MAPPED_BYTES", 10_000)
     rows = UnitRows(np.load(tmp_path / "rows.npy", mmap_mode="r"))
     assert np.array_equal(rows.raw(places), table[places])
     assert np.array_equal(rows.joined([rows.raw(block)] for block in rows.blocks())[0], table)

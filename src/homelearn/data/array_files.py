@@ -1,5 +1,6 @@
 """The arrays of .npy and .npz files, mapped and not loaded wherever they lie uncompressed."""
 
+import mmap
 import os
 import struct
 import zipfile
@@ -12,6 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 DAMAGE = (ValueError, EOFError, zipfile.BadZipFile, struct.error)
+_MOST_MAPPED_BYTES = 2**29
 # In a zip member's header. The lengths are those of the name and the extra field, which follow.
 _LENGTHS_OFFSET = 26
 
@@ -33,6 +35,29 @@ def seek_zip_member(file: IO[bytes], member: zipfile.ZipInfo) -> None:
     file.seek(member.header_offset + _LENGTHS_OFFSET)
     name_length, extra_length = struct.unpack("<HH", file.read(4))
     file.seek(name_length + extra_length, os.SEEK_CUR)
+
+
+def take_rows(rows: NDArray[Any], indices: Any) -> NDArray[Any]:
+    """`rows[indices]`, after which a large mapped file's pages are given back.
+
+    Until then they count as this process's memory. The system maps far more than the row that is
+    asked for, so a few scattered rows can map all.
+    """
+    base: Any = rows
+    while isinstance(base, np.ndarray):
+        base = base.base
+    is_mapped = isinstance(base, mmap.mmap) and not rows.flags.writeable
+    if not (is_mapped and rows.nbytes > _MOST_MAPPED_BYTES and hasattr(mmap, "MADV_DONTNEED")):
+        return np.asarray(rows[indices])
+    if isinstance(indices, slice):
+        indices = np.arange(*indices.indices(len(rows)))
+    indices = np.asarray(indices) % len(rows)
+    taken = np.empty((*indices.shape, rows.shape[1]), rows.dtype)
+    regions = indices * rows[0].nbytes // _MOST_MAPPED_BYTES
+    for region in np.unique(regions):
+        taken[regions == region] = rows[indices[regions == region]]
+        base.madvise(mmap.MADV_DONTNEED)
+    return taken
 
 
 def _member(path: Path, member: zipfile.ZipInfo) -> NDArray[Any]:

@@ -26,9 +26,8 @@ def knn_votes(bank: Tensor, labels: Tensor, queries: Tensor, classes: int) -> Te
         for some in queries.split(max(1, _SIMILARITIES_AT_ONCE // len(bank))):
             similarity, nearest = linear(F.normalize(some.float()), bank).topk(neighbours)
             weights = (similarity / TEMPERATURE).exp()
-            votes.append(
-                bank.new_zeros(len(some), classes).scatter_add_(1, labels[nearest], weights)
-            )
+            tally = bank.new_zeros(len(some), classes)
+            votes.append(tally.scatter_add_(1, labels[nearest], weights))
     return torch.cat(votes).log()
 
 

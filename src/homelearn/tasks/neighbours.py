@@ -13,7 +13,7 @@ _FEWEST_FOR_TSNE = 100
 
 def nearest_neighbours(features: Tensor, count: int) -> Tensor:
     """(N, count) indices of the other rows, by cosine, the nearest first."""
-    return nearest_others(F.normalize(features.float()), count)[1]
+    return nearest_others(F.normalize(features.float()), count).indices
 
 
 def clustering_coefficient(features: Tensor, count: int = 10) -> float:
@@ -32,7 +32,5 @@ def map_points(units: Tensor) -> list[list[float]]:
         tsne = TSNE(perplexity=20, max_iter=600, angle=0.8, random_state=0)
         points = tsne.fit_transform(F.normalize(torch.from_numpy(points)).numpy())
     points = points[:, :2].astype(np.float64)
-    places: list[list[float]] = (
-        ((points - points.min(0)) / (np.ptp(points, axis=0) + 1e-12)).round(3).tolist()
-    )
-    return places
+    scaled = (points - points.min(0)) / (np.ptp(points, axis=0) + 1e-12)
+    return [list(point) for point in scaled.round(3).tolist()]

@@ -1,7 +1,6 @@
 """Any encoder's rows as centred unit vectors, a block at a time, so that they may lie on disk."""
 
 import copy
-import mmap
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, Self
 
@@ -13,44 +12,44 @@ from torch import Tensor
 
 from homelearn.core.linear import linear
 from homelearn.core.seeds import generator
+from homelearn.data.array_files import take_rows
 from homelearn.errors import HomelearnError
 
 Features = Tensor | NDArray[np.float32]
 Indices = NDArray[np.int64]
 
-_ROWS_A_BLOCK = 4096
-_MOST_MAPPED_BYTES = 2**29
+ROWS_A_BLOCK = 4096
 
 
 class UnitRows:
     def __init__(self, rows: Features, centre: Tensor | None = None) -> None:
         self.rows = rows.numpy() if isinstance(rows, Tensor) else rows
-        self._places: Indices | None = None
+        self._subset: Indices | None = None
         if centre is None:
-            centre = F.normalize(self.raw(sample_of(len(rows), _ROWS_A_BLOCK))).mean(0)
+            centre = F.normalize(self.raw(sample_of(len(rows), ROWS_A_BLOCK))).mean(0)
         self.centre = centre
 
     def __len__(self) -> int:
-        return len(self.rows if self._places is None else self._places)
+        return len(self.rows if self._subset is None else self._subset)
 
-    def __getitem__(self, places: Any) -> Tensor:
-        return directions(self.raw(places), self.centre)
+    def __getitem__(self, indices: Any) -> Tensor:
+        return directions(self.raw(indices), self.centre)
 
-    def raw(self, places: Any) -> Tensor:
+    def raw(self, indices: Any) -> Tensor:
         """It may share the rows' memory."""
-        places = places if self._places is None else self._places[places]
-        rows = torch.from_numpy(np.require(_taken(self.rows, places), np.float32, ["C", "W", "E"]))
+        taken = take_rows(self.rows, indices if self._subset is None else self._subset[indices])
+        rows = torch.from_numpy(np.require(taken, np.float32, ["C", "W", "E"]))
         if not rows.sum().isfinite() and not rows.isfinite().all():
             raise HomelearnError("The embeddings hold NaN or infinity.")
         return rows
 
-    def subset(self, places: Indices) -> Self:
+    def subset(self, indices: Indices) -> Self:
         """Without copying the rows."""
         fewer = copy.copy(self)
-        fewer._places = places if self._places is None else self._places[places]
+        fewer._subset = indices if self._subset is None else self._subset[indices]
         return fewer
 
-    def blocks(self, size: int = _ROWS_A_BLOCK) -> Iterator[slice]:
+    def blocks(self, size: int = ROWS_A_BLOCK) -> Iterator[slice]:
         return (slice(start, start + size) for start in range(0, len(self), size))
 
     def joined(self, results: Iterable[Sequence[Tensor]]) -> list[Tensor]:
@@ -66,33 +65,12 @@ class UnitRows:
         return wholes
 
 
-def _taken(rows: NDArray[Any], places: Any) -> NDArray[Any]:
-    """The pages of a mapped file count as this process's memory until they are given back.
-
-    The system maps far more than the row that is asked for, so a few scattered rows can map all.
-    """
-    base: Any = rows
-    while isinstance(base, np.ndarray):
-        base = base.base
-    is_mapped = isinstance(base, mmap.mmap) and not rows.flags.writeable
-    if not (is_mapped and rows.nbytes > _MOST_MAPPED_BYTES and hasattr(mmap, "MADV_DONTNEED")):
-        return np.asarray(rows[places])
-    places = np.arange(*places.indices(len(rows))) if isinstance(places, slice) else places
-    places = np.asarray(places) % len(rows)
-    taken = np.empty((*places.shape, rows.shape[1]), rows.dtype)
-    regions = places * rows[0].nbytes // _MOST_MAPPED_BYTES
-    for region in np.unique(regions):
-        taken[regions == region] = rows[places[regions == region]]
-        base.madvise(mmap.MADV_DONTNEED)
-    return taken
-
-
 def directions(rows: Tensor, centre: Tensor) -> Tensor:
     return F.normalize(F.normalize(rows, dim=-1) - centre, dim=-1, eps=1e-4)
 
 
 def sample_of(count: int, most: int) -> Indices:
-    """Rising places, drawn with a fixed seed."""
+    """Rising indices, drawn with a fixed seed."""
     if count <= most:
         return np.arange(count)
     return np.sort(generator(0, "rows").choice(count, most, replace=False))
@@ -107,16 +85,16 @@ def row_ids(rows: NDArray[Any]) -> NDArray[np.intp]:
 
 
 def distinct_rows(rows: NDArray[Any]) -> Indices:
-    """The place of the first of each."""
+    """The index of the first of each."""
     return np.sort(np.unique(row_ids(rows), return_index=True)[1])
 
 
 def principal_axes(rows: Tensor, count: int) -> Tensor:
     """(D, up to count), of a sample."""
-    rows = rows[sample_of(len(rows), _ROWS_A_BLOCK)]
+    rows = rows[sample_of(len(rows), ROWS_A_BLOCK)]
     rows = rows - rows.mean(0)
     if len(rows) < rows.shape[1]:
         axes: Tensor = torch.linalg.svd(rows, full_matrices=False).Vh[:count].T
     else:
-        axes = torch.linalg.eigh(linear(rows.T, rows.T))[1].flip(1)[:, :count]
+        axes = torch.linalg.eigh(linear(rows.T, rows.T)).eigenvectors.flip(1)[:, :count]
     return axes.contiguous()
