@@ -60,7 +60,8 @@ def test_eval_without_labels_says_how_to_give_them(run):
 
 def test_folds_are_stratified_and_never_divide_a_group():
     labels = np.repeat([0, 1, 2, 3], [50, 10, 2, 1])
-    assert np.bincount(labels[assign_folds(labels) == 0], minlength=4).tolist() == [10, 2, 1, 0]
+    first = assign_folds(labels, np.arange(len(labels))) == 0
+    assert np.bincount(labels[first], minlength=4).tolist() == [10, 2, 1, 0]
     groups = np.random.default_rng(0).integers(12, size=len(labels))
     folds = assign_folds(labels, groups)
     assert all(len(set(folds[groups == group])) == 1 for group in set(groups))

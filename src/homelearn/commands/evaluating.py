@@ -120,21 +120,21 @@ def evaluate(
         )
 
     trained = outcomes[0]
-    is_leaked = np.isin(groups[trained.places], groups[~is_test]) & bool(tested)
+    is_leaked = np.isin(groups[trained.indices], groups[~is_test]) & bool(tested)
     by_class = trained.by_class(classes, groups)
     examples = Examples(torch.from_numpy(features[0]), embedded.labels, groups)
     estimate = None if tested else estimate_accuracy(examples)
-    seen = _count_seen(folder, fingerprints["digest"][trained.places])
+    seen = _count_seen(folder, fingerprints["digest"][trained.indices])
     has_clean_part = is_leaked.any() and not is_leaked.all()
     notes = [
         _split_note(split, len(rounds), len(groups) - len(np.unique(groups))),
         _leak_note(int(is_leaked.sum()), len(is_leaked)),
-        _seen_note(seen, len(trained.places)),
+        _seen_note(seen, len(trained.indices)),
     ]
     return Evaluation(
         **trained.scores(groups),
         **replace(by_class, untested=[*by_class.untested, *unlearned]),
-        effective_rank=round(effective_rank(torch.from_numpy(features[0][trained.places])), 1),
+        effective_rank=round(effective_rank(torch.from_numpy(features[0][trained.indices])), 1),
         untrained=outcomes[1].scores(groups) if baselines else None,
         raw_pixels=outcomes[2].scores(groups) if baselines else None,
         pretrained=manifest.published is not None,
@@ -146,7 +146,7 @@ def evaluate(
         classes=len(classes),
         train_images=int((~rounds[0]).sum()),
         test_images=int(rounds[0].sum()),
-        scored_images=len(trained.places),
+        scored_images=len(trained.indices),
         split=split,
         note=" ".join(filter(None, notes)),
     )

@@ -187,7 +187,7 @@ def _scores(
 
     by_class = trained_outcomes.by_class(holdout.classes, holdout.groups)
     return LabelledScores(
-        held_out=len(trained_outcomes.places),
+        held_out=len(trained_outcomes.indices),
         columns=by_features(_accuracies),
         intervals=by_features(_intervals),
         by_class=msgspec.convert(by_class.to_dict(), ClassScores),

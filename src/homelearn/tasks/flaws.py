@@ -17,9 +17,9 @@ VOTE_WEIGHT = 0.7
 
 
 def oddness(rows: UnitRows, graph: Nearest) -> Tensor:
-    """How far each row is from its neighbours, and from the usual length. The median row has 1."""
+    """How far each row is from its neighbours, and from the usual length. A usual row has 1."""
     (lengths,) = rows.joined([rows.raw(b).norm(dim=1).clamp(min=1e-30)] for b in rows.blocks())
-    distance = (1 - graph[0].clamp(min=-1)).mean(1).nan_to_num(1)
+    distance = (1 - graph.similarities.clamp(min=-1)).mean(1).nan_to_num(1)
     unusual = (lengths / lengths.median()).log().abs()
     excess = (unusual - 4 * unusual.median()).clamp(0, 2)
     return distance / distance.median().clamp(min=1e-6) * (3 * excess).exp()
@@ -41,7 +41,8 @@ def label_doubts(rows: UnitRows, labels: Tensor, votes: Tensor) -> tuple[Tensor,
     gram = (RIDGE + RIDGE_A_ROW * len(rows)) * torch.eye(width, dtype=torch.float64)
     sums = torch.zeros(len(sizes), width)
     for block in rows.blocks():
-        weighted = weights[block, None] * (x := inputs(block))
+        x = inputs(block)
+        weighted = weights[block, None] * x
         gram += linear(weighted.T, x.T)
         sums.index_add_(0, labels[block], weighted)
     inverse = torch.linalg.inv(gram).float()
@@ -49,13 +50,13 @@ def label_doubts(rows: UnitRows, labels: Tensor, votes: Tensor) -> tuple[Tensor,
 
     def judged(block: slice) -> tuple[Tensor, Tensor]:
         x = inputs(block)
-        own = labels[block, None]
+        given = labels[block, None]
         leverage = weights[block, None] * (linear(x, inverse) * x).sum(1, keepdim=True)
-        scores = linear(x, coefficients).scatter_add_(1, own, -leverage) / (1 - leverage)
+        scores = linear(x, coefficients).scatter_add_(1, given, -leverage) / (1 - leverage)
         cast = (votes[block] >= 0) / torch.arange(2, votes.shape[1] + 2).sqrt()
         scores.scatter_add_(1, votes[block].clamp(min=0), VOTE_WEIGHT * F.normalize(cast, p=1))
-        best, suggested = scores.scatter(1, own, -torch.inf).max(1)
-        return best - scores.gather(1, own)[:, 0], suggested
+        best, suggested = scores.scatter(1, given, -torch.inf).max(1)
+        return best - scores.gather(1, given)[:, 0], suggested
 
     doubts, suggestions = rows.joined(map(judged, rows.blocks()))
     return doubts.masked_fill(sizes[labels] < FEWEST_A_CLASS, -torch.inf), suggestions

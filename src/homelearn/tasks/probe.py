@@ -10,12 +10,11 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from homelearn.core.linear import linear
-from homelearn.tasks.unit_rows import Features
+from homelearn.tasks.unit_rows import ROWS_A_BLOCK, Features
 
 # The prior's strength is fixed, so nothing is tuned on any split. It fades as labels grow.
 PRIOR = 0.03
 ITERATIONS = 100
-_ROWS_A_BLOCK = 4096
 
 
 @dataclass(frozen=True)
@@ -41,7 +40,8 @@ class ProbeFitter:
     def fit(self, features: Tensor, labels: Tensor, classes: int) -> Probe:
         x = (features.float() - self._mean).mul_(self._scale)
         count, width = x.shape
-        basis = _preconditioner(x, penalty := PRIOR * width / count)
+        penalty = PRIOR * width / count
+        basis = _preconditioner(x, penalty)
         x = linear(x, basis.T)
         stiffness = basis.square().sum(0)[:, None]
         columns = x.T.contiguous()
@@ -53,9 +53,8 @@ class ProbeFitter:
         def loss_and_gradient() -> Tensor:
             log_odds = linear(x, weight.T, bias).log_softmax(1)
             error = (log_odds.exp() - targets) / count
-            solution.grad = torch.cat(
-                [linear(columns, error.T) + penalty * stiffness * weight, error.sum(0)[None]]
-            )
+            of_weight = linear(columns, error.T) + penalty * stiffness * weight
+            solution.grad = torch.cat([of_weight, error.sum(0)[None]])
             return penalty / 2 * (stiffness * weight**2).sum() - (log_odds * targets).sum() / count
 
         solver = torch.optim.LBFGS(
@@ -67,12 +66,8 @@ class ProbeFitter:
             tolerance_change=1e-6,
         )
         solver.step(loss_and_gradient)
-        unseen = targets.sum(0) == 0
-        return Probe(
-            self._mean,
-            self._scale[:, None] * (basis @ weight),
-            bias.masked_fill(unseen, -torch.inf),
-        )
+        bias = bias.masked_fill(targets.sum(0) == 0, -torch.inf)
+        return Probe(self._mean, self._scale[:, None] * (basis @ weight), bias)
 
 
 def _preconditioner(x: Tensor, penalty: float) -> Tensor:
@@ -85,7 +80,7 @@ def _preconditioner(x: Tensor, penalty: float) -> Tensor:
         axes = F.normalize(linear(x.T, mixtures.T), dim=0) * is_spanned
     else:
         # In one piece, the product would make three copies of the rows.
-        gram = sum(linear(block.T, block.T) for block in x.split(_ROWS_A_BLOCK))
+        gram = sum(linear(block.T, block.T) for block in x.split(ROWS_A_BLOCK))
         variances, axes = torch.linalg.eigh(gram / count)
     basis: Tensor = axes * (0.1 * variances.clamp(min=0) + penalty).rsqrt()
     return basis

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import torch
@@ -11,7 +12,8 @@ from torch import Tensor
 
 from homelearn.core.results import Blocks, Result, Table
 from homelearn.core.seeds import generator
-from homelearn.tasks.accuracy import ByClass, Interval, by_class, interval, percent
+from homelearn.core.text import counted
+from homelearn.tasks.accuracy import ByClass, Flags, Interval, by_class, interval, percent
 from homelearn.tasks.knn import hits, knn_votes
 from homelearn.tasks.probe import ProbeFitter
 from homelearn.tasks.unit_rows import Features, Indices
@@ -53,38 +55,38 @@ class Outcomes:
     """How each scored row fared."""
 
     hits: dict[str, NDArray[np.float32]]
-    testable: NDArray[np.bool_]
-    """Whether the row's class had a label to learn from."""
-    places: Indices
+    indices: Indices
     truth: Indices
-    guesses: Indices
-    """The probe's."""
+    predicted: Indices
+    """By the probe."""
+    testable: Flags
+    """Whether the row's class had a label to learn from."""
 
-    def among(self, is_kept: NDArray[np.bool_]) -> "Outcomes":
-        rows = (own[is_kept] for own in (self.places, self.truth, self.guesses))
-        hits = {key: own[is_kept] for key, own in self.hits.items()}
-        return Outcomes(hits, self.testable[is_kept], *rows)
+    def among(self, is_kept: Flags) -> "Outcomes":
+        hits = {key: column[is_kept] for key, column in self.hits.items()}
+        columns: tuple[Any, ...] = (self.indices, self.truth, self.predicted, self.testable)
+        return Outcomes(hits, *(column[is_kept] for column in columns))
 
     def scores(self, groups: Indices) -> Scores:
-        values = {key: percent(own) for key, own in self.hits.items()}
+        groups = groups[self.indices]
+        values = {key: percent(hits) for key, hits in self.hits.items()}
         return Scores(
             **{key: value for key, value in values.items() if key in _TITLES},
             few_labels_top1={key: value for key, value in values.items() if key not in _TITLES},
             intervals={
-                key: interval(own, groups[self.places], self.testable)
-                for key, own in self.hits.items()
+                key: interval(hits, groups, self.testable) for key, hits in self.hits.items()
             },
         )
 
     def by_class(self, classes: Sequence[str], groups: Indices) -> ByClass:
-        return by_class(classes, self.truth, self.guesses, self.testable, groups[self.places])
+        return by_class(classes, self.truth, self.predicted, self.testable, groups[self.indices])
 
 
 def number_classes(labels: Iterable[str | None]) -> tuple[list[str], Tensor]:
-    """The sorted class names, and each label's place among them."""
+    """The sorted class names, and each label's index among them."""
     texts = [str(label) for label in labels]
-    places = {name: place for place, name in enumerate(sorted(set(texts)))}
-    return list(places), torch.tensor([places[text] for text in texts], dtype=torch.int64)
+    index_of = {name: index for index, name in enumerate(sorted(set(texts)))}
+    return list(index_of), torch.tensor([index_of[text] for text in texts], dtype=torch.int64)
 
 
 def score(
@@ -103,7 +105,8 @@ def hold_out(
     sizes = labels[~rounds[0]].bincount()
     shots = [count for count in shots if count <= np.median(sizes[sizes > 0])]
     draws = max(1, min(DRAWS, CLASSES_DRAWN // classes) // len(rounds))
-    found: dict[str, list[Tensor]] = defaultdict(list)
+    hits_by_key = defaultdict(list)
+    columns = []
     for is_test in rounds:
         known = features[~is_test]
         known_labels = labels[~is_test]
@@ -111,42 +114,38 @@ def hold_out(
         truth = labels[is_test]
         fitter = ProbeFitter(known)
         probe = fitter.fit(known, known_labels, classes)(unknown)
-        found["places"].append(is_test.nonzero()[:, 0])
-        found["truth"].append(truth)
-        found["guesses"].append(probe.argmax(1))
-        found["testable"].append(torch.isin(truth, known_labels))
+        testable = torch.isin(truth, known_labels)
+        columns.append((is_test.nonzero()[:, 0], truth, probe.argmax(1), testable))
         votes = knn_votes(known, known_labels, unknown, classes)
-        for name, guess in (("knn", votes), ("linear", probe)):
+        for name, scores in (("knn", votes), ("linear", probe)):
             for top in (1, 5) if classes > 5 else (1,):
-                found[f"{name}_top{top}"].append(hits(guess, truth, top))
+                hits_by_key[f"{name}_top{top}"].append(hits(scores, truth, top))
 
         by_label = [np.flatnonzero(known_labels == label) for label in known_labels.unique()]
         for count in shots:
-            guesses = [probe]
+            tries = [probe]
             if count < max(map(len, by_label)):
                 drawn = (_drawn(by_label, count, draw) for draw in range(draws))
-                guesses = [fitter.fit(known[r], known_labels[r], classes)(unknown) for r in drawn]
-            found[str(count)].append(torch.stack([hits(each, truth) for each in guesses]).mean(0))
-    arrays = {key: torch.cat(parts).numpy() for key, parts in found.items()}
-    rows = [arrays.pop(key) for key in ("testable", "places", "truth", "guesses")]
-    return Outcomes(arrays, *rows)
+                tries = [fitter.fit(known[r], known_labels[r], classes)(unknown) for r in drawn]
+            hits_by_key[str(count)].append(torch.stack([hits(t, truth) for t in tries]).mean(0))
+    joined = {key: torch.cat(parts).numpy() for key, parts in hits_by_key.items()}
+    return Outcomes(joined, *(torch.cat(parts).numpy() for parts in zip(*columns, strict=True)))
 
 
 def score_table(columns: Mapping[str, Scores]) -> Table:
     rows: list[list[str]] = [["Accuracy, %", *columns]]
     for key in next(iter(columns.values())).intervals:
-        rows.append(
-            [_title(key), *(f"{own.by_title()[_title(key)]:.1f}" for own in columns.values())]
-        )
-        ends = ("{:.1f}-{:.1f}".format(*own.intervals[key]) for own in columns.values())
+        title = _title(key)
+        rows.append([title, *(f"{scores.by_title()[title]:.1f}" for scores in columns.values())])
+        ends = ("{:.1f}-{:.1f}".format(*scores.intervals[key]) for scores in columns.values())
         rows.append(["  95% interval", *ends])
     return rows
 
 
 def _drawn(by_label: Sequence[Indices], count: int, draw: int) -> Tensor:
     rng = generator(0, "few labels", count, draw)
-    return torch.from_numpy(np.concatenate([rng.permutation(own)[:count] for own in by_label]))
+    return torch.from_numpy(np.concatenate([rng.permutation(rows)[:count] for rows in by_label]))
 
 
 def _title(key: str) -> str:
-    return _TITLES.get(key) or f"{key} label{'s' * (key != '1')} a class"
+    return _TITLES.get(key) or f"{counted(int(key), 'label')} a class"
