@@ -68,3 +68,16 @@ def test_without_pixels_nearly_equal_rows_are_copies_however_many():
 def test_named_groups_and_copies_join():
     joined = merged_groups(np.array([0, 0, 2, 3, 4]), [None, "a", "a", None, "b"])
     assert joined.tolist() == [0, 0, 0, 3, 4]
+
+
+def test_smooth_pictures_are_copies_through_noise_that_drowns_their_detail():
+    rng = np.random.default_rng(0)
+    coarse = rng.integers(256, size=(20, 4, 4, 3), dtype=np.uint8)
+    smooth = np.stack([Image.fromarray(each).resize((32, 32)) for each in coarse]).repeat(2, 0)
+    noisy = smooth + rng.normal(0, 2, smooth.shape)
+    assert sorted(groups_of(noisy)) == np.arange(40).reshape(20, 2).tolist()
+
+
+def test_one_shape_in_two_colours_is_no_copy():
+    grey = PICTURES[0].mean(2, keepdims=True)
+    assert groups_of([grey * [1, 0.1, 0.1], grey * [0.1, 0.1, 1], *PICTURES[1:20]]) == []

@@ -40,11 +40,11 @@ def rough_alignments(grey: Tensor, others: Tensor) -> tuple[Tensor, Tensor]:
     flips = [torch.outer(y, x) for x in (rising, signs) for y in (rising, signs)]
     turned = [whole * flip for flip in flips] + [whole.mT * flip for flip in flips]
     correlations = torch.stack(turned, 2).flatten(3).flatten(1, 2) @ crops.mT
-    best, place = correlations.view(*others.shape[:2], -1).max(2)
-    symmetry, row, column = torch.unravel_index(place, (len(_SYMMETRIES), spans, spans))
+    best, index = correlations.view(*others.shape[:2], -1).max(2)
+    symmetry, row, column = torch.unravel_index(index, (len(_SYMMETRIES), spans, spans))
     start, length = torch.tensor(_SPANS)[torch.stack([column, row], 2)].unbind(3)
-    linear = length[..., None] * _SYMMETRIES[symmetry]
-    return best, torch.cat([linear, (2 * start + length - 1)[..., None]], 3)
+    scaling = length[..., None] * _SYMMETRIES[symmetry]
+    return best, torch.cat([scaling, (2 * start + length - 1)[..., None]], 3)
 
 
 def refined(grey: Tensor, others: Tensor, maps: Tensor) -> Tensor:
@@ -54,8 +54,8 @@ def refined(grey: Tensor, others: Tensor, maps: Tensor) -> Tensor:
         image, target = (F.adaptive_avg_pool2d(each[:, None], size) for each in (grey, others))
         target = _standardised(target)
         down, across = (each.flatten(1) * size / 2 for each in torch.gradient(target, dim=(2, 3)))
-        places = _places(size)
-        slopes = torch.cat([across[:, None] * places, down[:, None] * places], 1)
+        points = _points(size)
+        slopes = torch.cat([across[:, None] * points, down[:, None] * points], 1)
         solver = torch.linalg.inv(slopes @ slopes.mT + 0.01 * torch.eye(6)) @ slopes
         for _ in range(_REFINEMENTS.count(size)):
             error = _standardised(warped(image, maps)) - target
@@ -110,11 +110,11 @@ def _standardised(images: Tensor) -> Tensor:
 
 
 def _grid(maps: Tensor, size: int) -> Tensor:
-    return (_places(size).T @ maps.mT).view(-1, size, size, 2)
+    return (_points(size).T @ maps.mT).view(-1, size, size, 2)
 
 
 @cache
-def _places(size: int) -> Tensor:
+def _points(size: int) -> Tensor:
     """(3, size²): each pixel's x and y, from −1 to 1, and a 1."""
     centres = (2 * torch.arange(size) + 1) / size - 1
     return torch.stack([centres.repeat(size), centres.repeat_interleave(size), torch.ones(size**2)])
