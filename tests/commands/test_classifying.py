@@ -60,6 +60,8 @@ def test_select_wastes_no_label_on_a_copy(run, tmp_path):
 
 def test_the_walk_ends_in_a_model_that_answers_alike_everywhere(cli, own, tmp_path, monkeypatch):
     images, model = write_classes(tmp_path / "images", 12, seed=4), tmp_path / "model"
+    # Five a class, as the guide advises. With three, the limits for outliers widen for the few
+    # labels, and this blank is just within them. test_outliers.py checks so few on many draws.
     assert cli("select", own, images, "--count", 15, "--out", tmp_path / "todo.csv")[0] == 0
     assert (tmp_path / "todo.html").read_text().count("<img") == 15
     labels = fill_in(tmp_path / "todo.csv", tmp_path / "elsewhere" / "done.csv")
@@ -69,7 +71,8 @@ def test_the_walk_ends_in_a_model_that_answers_alike_everywhere(cli, own, tmp_pa
     first, *rest = rows = read_rows(tmp_path / "p.csv")
     assert (status, len(rows), first["path"], first["familiar"]) == (0, 22, "blank.png", "no")
     assert all(row["path"].startswith(row["class"]) for row in rest)
-    assert json.loads(out)["accuracy_interval"][1] == 100
+    # Clopper and Pearson's lower end for 15 right of 15 is 0.025 ** (1 / 15), or 78%.
+    assert json.loads(out)["accuracy_interval"] == [pytest.approx(75, abs=4), 100]
 
     shutil.rmtree(own)
     assert cli("predict", model, images, "--out", tmp_path / "again.csv")[0] == 0
@@ -90,7 +93,7 @@ def test_the_walk_ends_in_a_model_that_answers_alike_everywhere(cli, own, tmp_pa
         assert list(sure) == pytest.approx([float(row["confidence"]) for row in rows[:7]], abs=2e-3)
 
     description = json.loads((model / "classifier.json").read_text())
-    (model / "classifier.json").write_text(json.dumps(description | {"format": 2}))
+    (model / "classifier.json").write_text(json.dumps(description | {"format": 99}))
     assert "Upgrade" in cli("predict", model, images, "--out", tmp_path / "x.csv")[2]
 
 

@@ -51,4 +51,7 @@ def test_eval_and_predict_give_one_answer_for_the_same_labels(run, data, tmp_pat
     few = write_classes(tmp_path, 4, seed=3, classes="abcd")
     scores, guesses = homelearn.evaluate(run, few), homelearn.predict(run, data, few)
     assert 0 < scores.accuracy == guesses.accuracy < 100
-    assert guesses.accuracy_interval[0] <= scores.linear_top1 <= guesses.accuracy_interval[1]
+    low, high = guesses.accuracy_interval
+    assert low <= scores.linear_top1 <= high
+    # 16 labels give Clopper and Pearson's interval a width of up to 51.
+    assert 30 < high - low < 65

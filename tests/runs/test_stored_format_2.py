@@ -11,6 +11,7 @@ import shutil
 from pathlib import Path
 
 import numpy as np
+import onnxruntime
 import pytest
 
 import homelearn
@@ -78,3 +79,28 @@ def test_a_classifier_predicts_what_it_predicted(stored, expected):
     assert classes == expected["predicted"].tolist()
     assert classes.familiar == expected["familiar"].tolist()
     np.testing.assert_allclose(classes.confidences, expected["confidences"], atol=1e-3)
+
+
+def test_a_coder_gives_the_codes_that_it_gave(stored):
+    codes = homelearn.embed(stored / "finished", stored / "data.npz", bits=8).codes
+    assert np.array_equal(codes, np.load(stored / "codes.npy"))
+
+
+def test_a_classifier_of_format_1_with_all_its_terms_answers_as_it_did():
+    """It had enough labels for its linear probe, and enough others for its second limit."""
+    folder = STORED.with_name("stored_classifier_1")
+    expected = np.load(folder / "expected.npz")
+    classes = homelearn.load(folder).predict(expected["rows"])
+    assert classes == expected["classes"].tolist()
+    assert classes.familiar == expected["familiar"].tolist()
+    np.testing.assert_allclose(classes.confidences, expected["confidences"], atol=1e-5)
+
+
+def test_a_classifier_exports_with_the_answers_that_it_gave(stored, expected, tmp_path):
+    homelearn.export(stored / "classifier", tmp_path / "onnx")
+    model = homelearn.load(stored / "classifier")
+    images = np.stack([model.encoder.preprocessing.read(image) for image in expected["images"]])
+    session = onnxruntime.InferenceSession(tmp_path / "onnx" / "model.onnx")
+    _, confidences, familiar = session.run(None, {"images": images})
+    assert familiar.tolist() == expected["familiar"].tolist()
+    np.testing.assert_allclose(confidences, expected["confidences"], atol=1e-3)

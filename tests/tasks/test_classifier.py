@@ -1,14 +1,24 @@
 import numpy as np
 import pytest
 import torch
+import torch.nn.functional as F
 from images import blobs
-from scipy.stats import binomtest
+from sklearn.linear_model import Ridge
+from sklearn.neighbors import kneighbors_graph
+from sklearn.utils.class_weight import compute_sample_weight
 
-from homelearn.tasks.accuracy import interval
-from homelearn.tasks.classifier import Examples, estimate_accuracy, fit_classifier
+from homelearn.tasks import propagation
+from homelearn.tasks.classifier import (
+    RIDGE,
+    Examples,
+    balanced_ridge,
+    estimate_accuracy,
+    fit_classifier,
+    inverse_temperature,
+)
 from homelearn.tasks.propagation import Pool
 from homelearn.tasks.scores import score
-from homelearn.tasks.unit_rows import UnitRows
+from homelearn.tasks.unit_rows import directions
 
 
 def examples(rows, labels):
@@ -17,25 +27,66 @@ def examples(rows, labels):
 
 def fitted(rows, labels, count):
     """From the first `count` labels, with every row in the pool."""
-    units = UnitRows(rows)
-    pool = Pool(units.raw(slice(None)), units[:])
-    return fit_classifier(examples(rows[:count], labels[:count]), pool, units.centre)
+    return fit_classifier(examples(rows[:count], labels[:count]), Pool(torch.from_numpy(rows)))
 
 
-def test_the_interval_is_clopper_and_pearsons_and_a_group_counts_once():
-    hits = np.arange(30) < 21
-    expected = 100 * np.array(binomtest(21, 30).proportion_ci())
-    assert interval(hits, np.arange(30)) == pytest.approx(expected, abs=0.02)
-    assert interval(hits.repeat(4), np.arange(30).repeat(4)) == pytest.approx(expected, abs=0.02)
+def accuracy(classifier, rows, labels):
+    return 100 * (classifier(torch.from_numpy(rows))[0].numpy() == labels).mean()
+
+
+@pytest.mark.parametrize("count", [12, 90])
+def test_the_ridge_is_scikit_learns_with_balanced_classes(count):
+    labels = np.minimum(np.arange(count) % 6, 2)
+    units, targets = F.normalize(torch.from_numpy(blobs(labels))), np.eye(3, dtype="f")[labels]
+    expected = Ridge(RIDGE).fit(units, targets, compute_sample_weight("balanced", labels))
+    weight, bias = balanced_ridge(units, torch.from_numpy(targets))
+    np.testing.assert_allclose(weight.T, expected.coef_, atol=1e-4)
+    np.testing.assert_allclose(bias, expected.intercept_, atol=1e-4)
+
+
+def test_spreading_is_the_closed_form_and_the_regression_on_it_is_scikit_learns(monkeypatch):
+    monkeypatch.setattr(propagation, "STEPS", 100)
+    pool, targets = (
+        Pool(torch.from_numpy(blobs(np.arange(200) % 2, spread=3))),
+        torch.eye(2)[[0, 1, 0]],
+    )
+    graph = kneighbors_graph(pool.units.numpy(), 10).toarray()
+    graph += graph.T
+    degrees, seeds = graph.sum(1), np.zeros((200, 2))
+    seeds[:3] = targets.numpy() / np.sqrt([2, 1])
+    shares = np.linalg.solve(np.eye(200) - 0.8 * graph / np.sqrt(np.outer(degrees, degrees)), seeds)
+    spread = pool.spread(torch.arange(3), targets)
+    np.testing.assert_allclose(spread[3:], (shares / shares.sum(1, keepdims=True))[3:], atol=1e-4)
+    assert torch.equal(spread[:3], targets)
+    expected = Ridge(200 * propagation.RIDGE, fit_intercept=False).fit(pool.units, spread)
+    np.testing.assert_allclose(pool.regress(spread)[0].T, expected.coef_, atol=1e-4)
+
+
+@pytest.mark.parametrize("planted", [4, 25])
+def test_the_temperature_is_found_from_many_labels_and_not_moved_far_by_few(planted):
+    scores = 0.15 * torch.randn(2000, 5)
+    truth = torch.multinomial((planted * scores).softmax(1), 1)[:, 0]
+    assert inverse_temperature(scores, truth) == pytest.approx(planted, rel=0.12)
+    assert 6 < inverse_temperature(scores[:3], truth[:3]) < 16
+
+
+def test_the_logits_are_linear_in_the_directions():
+    labels = np.arange(60) % 3
+    classifier, _ = fitted(rows := blobs(labels) + 1, labels, 15)
+    units = directions(torch.from_numpy(rows), classifier.centre)
+    expected = F.linear(units, classifier.weight, classifier.bias)
+    torch.testing.assert_close(
+        classifier.logits(torch.from_numpy(rows)), expected, atol=1e-4, rtol=0
+    )
 
 
 def test_the_estimate_and_the_confidence_match_fresh_data():
     labels = np.arange(2000) % 4
     classifier, estimate = fitted(rows := blobs(labels, spread=2.5), labels, 80)
-    confidence, guesses = classifier.probabilities(torch.from_numpy(rows[80:])).max(1)
-    truth = 100 * (guesses.numpy() == labels[80:]).mean()
+    confidence = classifier.logits(torch.from_numpy(rows[80:])).softmax(1).amax(1)
+    truth, (low, high) = accuracy(classifier, rows[80:], labels[80:]), estimate.accuracy_interval
     assert 60 < truth < 95
-    assert estimate.accuracy_interval[0] < truth < estimate.accuracy_interval[1]
+    assert low < truth < high < low + 30
     assert 100 * float(confidence.mean()) == pytest.approx(truth, abs=8)
 
 
@@ -43,49 +94,20 @@ def test_the_estimate_and_the_confidence_match_fresh_data():
 def test_it_beats_the_probe_with_few_labels_and_matches_it_with_many(count, gain):
     labels = np.arange(1500) % 4
     classifier, _ = fitted(rows := blobs(labels, spread=1.8), labels, count)
-    ours = 100 * (classifier(torch.from_numpy(rows[count:]))[0].numpy() == labels[count:]).mean()
-    assert (
-        ours > score(rows, torch.tensor(labels), torch.arange(1500) >= count, ()).linear_top1 + gain
-    )
+    probe = score(rows, torch.tensor(labels), torch.arange(1500) >= count, ()).linear_top1
+    assert accuracy(classifier, rows[count:], labels[count:]) > probe + gain
 
 
 def test_a_class_with_one_label_is_named_and_never_counts_as_right():
     labels = np.array([0, 1] * 6 + [2, 3, 4, 5])
     estimate = estimate_accuracy(examples(blobs(labels, spread=0.1), labels))
     assert (estimate.accuracy, estimate.untested) == (75, ["2", "3", "4", "5"])
-    assert estimate.accuracy_interval[1] == 100
+    assert estimate.accuracy_interval == [47.62, 100]
     assert estimate_accuracy(examples(blobs(labels[-5:]), labels[-5:])).accuracy is None
-
-
-@pytest.mark.parametrize("classes", [1, 3])
-def test_rows_of_another_direction_or_length_are_marked_and_unsure(classes):
-    labels = np.arange(400) % classes
-    rows = blobs(labels, spread=0.5)
-    strangers = np.concatenate([blobs(np.full(40, 9), spread=0.5), 0.2 * rows[:10]])
-    classifier, estimate = fitted(np.concatenate([rows, strangers]), labels, 60)
-    _, confidence, is_familiar = classifier(torch.from_numpy(strangers))
-    assert (is_familiar.any(), confidence.max() < 0.5) == (False, True)
-    assert classifier(torch.from_numpy(blobs(labels, spread=0.5, seed=1)))[2].float().mean() > 0.9
-    assert (estimate.accuracy is None) == (classes == 1)
-
-
-def test_rows_between_the_labels_of_a_wide_class_are_familiar():
-    rng = np.random.default_rng(0)
-    phases = rng.uniform(0, 1, (2000, 2)) @ rng.normal(0, 3, (2, 32))
-    rows = np.hstack([np.sin(phases), np.cos(phases)]).astype(np.float32)
-    classifier, _ = fitted(rows, np.zeros(2000, int), 16)
-    assert classifier(torch.from_numpy(rows))[2].float().mean() > 0.85
 
 
 def test_the_interval_allows_for_classes_that_got_no_label():
     labels = np.append(np.repeat([0, 1, 2], [14, 14, 3]), np.arange(400) % 4)
     classifier, estimate = fitted(rows := blobs(labels, spread=0.5), labels, 31)
-    truth = 100 * (classifier(torch.from_numpy(rows))[0].numpy() == labels).mean()
-    assert estimate.accuracy_interval[0] < truth < 80 < estimate.accuracy
-
-
-def test_many_frames_of_few_sittings_do_not_make_the_next_sitting_unfamiliar():
-    labels, rng = np.arange(60) % 2, np.random.default_rng(0)
-    frames = blobs(labels, spread=0.5).repeat(8, 0) + rng.normal(0, 0.15, (480, 32))
-    classifier, _ = fitted(frames.astype(np.float32), labels.repeat(8), 480)
-    assert classifier(torch.from_numpy(blobs(labels, spread=0.5, seed=1)))[2].float().mean() > 0.8
+    truth = accuracy(classifier, rows, labels)
+    assert truth - 35 < estimate.accuracy_interval[0] < truth < 80 < estimate.accuracy

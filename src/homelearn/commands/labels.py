@@ -18,9 +18,10 @@ from homelearn.data.sources.table_join import TILE_PLACE, Finder, joined
 from homelearn.embeddings.file_source import open_embeddings
 from homelearn.embeddings.rows import Embeddings
 from homelearn.errors import HomelearnError
-from homelearn.tasks.classifier import Classifier, Estimate, Examples, fit_classifier
+from homelearn.tasks.classifier import Classifier, Examples, fit_classifier
+from homelearn.tasks.estimate import Estimate
 from homelearn.tasks.propagation import MOST_NODES, Pool
-from homelearn.tasks.unit_rows import Indices, UnitRows, directions, sample_of
+from homelearn.tasks.unit_rows import Indices, sample_of
 
 
 @dataclass(frozen=True)
@@ -55,8 +56,7 @@ class Labels:
             raise HomelearnError(f"The labelled rows have {rows.shape[1]} features, not {width}.")
         known = rows[sample_of(len(rows), max(MOST_NODES // 2, MOST_NODES - len(others)))]
         drawn = self.collection.rows.raw(others[sample_of(len(others), MOST_NODES - len(known))])
-        centre = UnitRows(sample := torch.cat([known, drawn])).centre
-        return fit_classifier(self.examples, Pool(sample, directions(sample, centre)), centre)
+        return fit_classifier(self.examples, Pool(torch.cat([known, drawn])))
 
 
 def open_labels(collection: Collection, labelled: object, data: object) -> Labels:

@@ -24,7 +24,8 @@ from homelearn.embeddings.rows import Embeddings
 from homelearn.errors import HomelearnError
 from homelearn.runs.model_folder import check_model_folder, is_model, load_model, save_model
 from homelearn.tasks.accuracy import ClassScore, Interval
-from homelearn.tasks.classifier import Classifier, Estimate
+from homelearn.tasks.classifier import Classifier
+from homelearn.tasks.estimate import Estimate
 from homelearn.tasks.unit_rows import Indices
 
 HEADER = ["path", "class", "confidence", "familiar"]

@@ -20,8 +20,9 @@ from homelearn.errors import HomelearnError
 from homelearn.labelling.table import LabelTable
 from homelearn.reports.pictures import picture
 from homelearn.runs.model_folder import save_model
-from homelearn.tasks.classifier import Classifier, Estimate
+from homelearn.tasks.classifier import Classifier
 from homelearn.tasks.clusters import cluster_members, find_clusters
+from homelearn.tasks.estimate import Estimate
 from homelearn.tasks.neighbours import map_points
 from homelearn.tasks.unit_rows import sample_of
 

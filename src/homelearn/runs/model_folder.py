@@ -2,11 +2,12 @@
 
 import hashlib
 import json
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 import msgspec
-from torch import nn
+from torch import Tensor, nn
 
 from homelearn.core.devices import choose_device
 from homelearn.core.file_sets import check_replaceable, newest, read_set, saving_set
@@ -16,11 +17,12 @@ from homelearn.core.seeds import seeded_torch
 from homelearn.embeddings.classifying import ImageClassifier
 from homelearn.errors import HomelearnError
 from homelearn.models.encoder import Encoder, EncoderSpec
+from homelearn.runs import classifier_format_1
 from homelearn.runs.stored import check_format, damage_named, read_tensors, tensor_bytes
 from homelearn.tasks.classifier import Classifier
-from homelearn.tasks.familiarity import Familiarity
+from homelearn.tasks.outliers import OutlierDetector
 
-FORMAT = 1
+FORMAT = 2
 _DESCRIPTION = "classifier.json"
 _WEIGHTS = "classifier.safetensors"
 _FILES = (_DESCRIPTION, _WEIGHTS)
@@ -62,13 +64,26 @@ def load_model(folder: Path, device: str, network: nn.Module | None) -> ImageCla
             f"{folder / _DESCRIPTION} is damaged, edited, or of another classifier than {_WEIGHTS}."
         )
     with damage_named(folder / _WEIGHTS), seeded_torch(0, "unused weights"):
-        examples, width = stored.tensors["classifier.familiarity.examples"].shape
-        classifier = Classifier(classes, width, Familiarity(examples, width, len(classes)))
-        model = ImageClassifier(Encoder(spec, network) if spec else None, classifier)
-        model.load_state_dict(stored.tensors)
-    if model.encoder:
-        model.encoder.to(choose_device(device))
-    return model.eval()
+        tensors = _under("classifier.", stored.tensors)
+        read = classifier_format_1.read_classifier if description["format"] == 1 else _classifier
+        classifier = read(classes, tensors)
+        if len(classifier.bias) != len(classes):
+            raise ValueError("it has another number of classes")
+        encoder = Encoder(spec, network) if spec else None
+        if encoder:
+            encoder.load_state_dict(_under("encoder.", stored.tensors))
+    if encoder:
+        encoder.to(choose_device(device))
+    return ImageClassifier(encoder, classifier).eval()
+
+
+def _classifier(classes: list[str], tensors: Mapping[str, Tensor]) -> Classifier:
+    detector = OutlierDetector(**_under("detector.", tensors))
+    return Classifier(classes, tensors["centre"], tensors["weight"], tensors["bias"], detector)
+
+
+def _under(prefix: str, tensors: Mapping[str, Tensor]) -> dict[str, Tensor]:
+    return {name.removeprefix(prefix): tensors[name] for name in tensors if name.startswith(prefix)}
 
 
 def _digest(description: dict[str, Any]) -> str:

@@ -1,10 +1,7 @@
 """The kinds in the data: k-means on the leading directions, with a count by the silhouette."""
 
 import warnings
-from collections.abc import Iterator
-from contextlib import contextmanager
 
-import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor
@@ -26,19 +23,20 @@ def find_clusters(rows: UnitRows, count: int | None) -> tuple[Tensor, Tensor]:
     sample = rows[sample_of(len(rows), max(MOST_FITTED, 2 * (count or 0)))]
     axes = principal_axes(sample, max(COMPONENTS, min(count or 0, 256)))
     sample = F.normalize(sample @ axes)
-    count = count or _fitting_count(sample[sample_of(len(sample), MOST_JUDGED)])
+    count = count or _best_count(sample[sample_of(len(sample), MOST_JUDGED)])
     restarts = max(1, min(10, 2_000_000 // (count * len(sample))))
     centres = F.normalize(k_means(sample, count, restarts)[0])
-    found = (nearest(F.normalize(rows[block] @ axes), centres, 1) for block in rows.blocks())
-    typicality, clusters = (column[:, 0] for column in rows.joined(found))
-    return clusters.bincount().argsort(descending=True, stable=True).argsort()[clusters], typicality
+    parts = (nearest(F.normalize(rows[block] @ axes), centres, 1) for block in rows.blocks())
+    typicality, clusters = (column[:, 0] for column in rows.joined(parts))
+    rank_by_size = clusters.bincount().argsort(descending=True, stable=True).argsort()
+    return rank_by_size[clusters], typicality
 
 
 def cluster_members(clusters: Tensor, typicality: Tensor) -> list[list[int]]:
-    """The places in each cluster that has any, the most typical first."""
+    """The indices in each cluster that has any, the most typical first."""
     order = typicality.argsort(descending=True, stable=True)
     order = order[clusters[order].argsort(stable=True)]
-    return [own.tolist() for own in order.split(clusters.bincount().tolist()) if len(own)]
+    return [part.tolist() for part in order.split(clusters.bincount().tolist()) if len(part)]
 
 
 def k_means(
@@ -46,35 +44,32 @@ def k_means(
 ) -> tuple[Tensor, Tensor]:
     """The centres, and each row's."""
     from sklearn.cluster import KMeans
+    from sklearn.exceptions import ConvergenceWarning
 
     start = "k-means++" if count <= 1000 else "random"
     model = KMeans(count, init=start, n_init=restarts, max_iter=50, random_state=0)
-    with _quiet():
+    # It warns of fewer distinct rows than clusters. The empty ones are simply unused.
+    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
         model.fit(rows.numpy(), sample_weight=None if weights is None else weights.numpy())
-    return torch.from_numpy(model.cluster_centers_), torch.from_numpy(
-        model.labels_.astype(np.int64)
-    )
+    return torch.from_numpy(model.cluster_centers_), torch.from_numpy(model.labels_).long()
 
 
-def _fitting_count(rows: Tensor) -> int:
+def silhouette(distances: Tensor, clusters: Tensor) -> float:
+    """Rousseeuw's, from (N, N) distances. benchmarks/libraries.py times scikit-learn's."""
+    is_member = F.one_hot(clusters).bool()
+    sizes = is_member.sum(0)
+    sums = distances @ is_member.float()
+    within = sums[is_member] / (sizes[clusters] - 1)
+    between = (sums / sizes).masked_fill(is_member | (sizes == 0), torch.inf).amin(1)
+    return float(((between - within) / between.maximum(within)).nan_to_num(0).mean())
+
+
+def _best_count(rows: Tensor) -> int:
     distances = torch.cdist(rows, rows).fill_diagonal_(0)
 
     def merit(count: int) -> float:
-        clusters = k_means(rows, count, 3 if count <= 16 else 1)[1][:, None]
-        members = F.one_hot(clusters[:, 0], count).float()
-        sums = distances @ members
-        sizes = members.sum(0)
-        own = sums.gather(1, clusters)[:, 0] / (sizes[clusters[:, 0]] - 1)
-        other = (sums / sizes).nan_to_num(9).scatter(1, clusters, 9).amin(1)
-        return float(((other - own) / other.maximum(own)).nan_to_num(0).mean() / count**PARSIMONY)
+        _, clusters = k_means(rows, count, restarts=3 if count <= 16 else 1)
+        return float(silhouette(distances, clusters) / count**PARSIMONY)
 
     counts = [count for count in COUNTS if count <= max(2, len(rows) // _FEWEST_A_CLUSTER)]
     return max(counts, key=merit) if len(rows) > 1 else 1
-
-
-@contextmanager
-def _quiet() -> Iterator[None]:
-    """scikit-learn warns of fewer distinct rows than clusters. The empty ones are simply unused."""
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Number of distinct clusters")
-        yield
