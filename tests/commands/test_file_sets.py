@@ -91,3 +91,11 @@ def test_other_names_on_the_weights_are_found_and_other_line_endings_do_no_harm(
     (model / "classifier.json").write_text(json.dumps(description | {"classes": ["c1", "c0"]}))
     with pytest.raises(HomelearnError, match=r"classifier\.json is damaged"):
         homelearn.load(model)
+
+
+def test_one_flipped_bit_of_a_runs_weights_is_found(own):
+    content = bytearray(own.encoder_file.read_bytes())
+    content[-100] ^= 1
+    own.encoder_file.write_bytes(content)
+    with pytest.raises(HomelearnError, match=r"encoder\.safetensors is damaged"):
+        homelearn.load(own)

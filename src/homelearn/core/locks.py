@@ -24,7 +24,8 @@ def locked(file: Path, patience: float, refusal: str) -> Iterator[None]:
             if error.errno not in _NO_LOCKS:
                 raise
             refusal += f" If that is not so, delete {marker}."
-            (lock := filelock.SoftFileLock(marker, timeout=patience)).acquire()
+            lock = filelock.SoftFileLock(marker, timeout=patience)
+            lock.acquire()
     except filelock.Timeout as error:
         raise HomelearnError(refusal) from error
     try:

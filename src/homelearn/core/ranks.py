@@ -52,11 +52,11 @@ class Ranks:
         dist.all_reduce(votes)
         return [vote > 0 for vote in votes.tolist()]
 
-    def from_all(self, own: T) -> list[T]:
+    def from_all(self, value: T) -> list[T]:
         """Each process's value, in their order."""
-        values: list[Any] = [own] * self.count
+        values: list[Any] = [value] * self.count
         if self.count > 1:
-            dist.all_gather_object(values, own)
+            dist.all_gather_object(values, value)
         return values
 
     def from_first(self, work: Callable[[], T]) -> T:

@@ -5,7 +5,6 @@ import heapq
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, replace
-from functools import cache
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -23,7 +22,7 @@ from homelearn.data.sources.source import Source
 from homelearn.embeddings.rows import Embeddings
 from homelearn.embeddings.store import Store, content_key
 from homelearn.models.backbones import ModuleBackbone
-from homelearn.models.encoder import Encoder, EncoderSpec, StoredEncoder, weights_digest
+from homelearn.models.encoder import Encoder, EncoderSpec, StoredEncoder
 
 _ROWS_A_BATCH = 500
 
@@ -47,17 +46,13 @@ def embedder_of(encoder: Encoder) -> Embedder:
 
 
 def storing_embedder(encoder: StoredEncoder, folder: Path, role: str) -> Embedder:
-    @cache
-    def identity() -> str:
-        digest = weights_digest(encoder.weights[name] for name in sorted(encoder.weights))
-        return hashlib.sha256(msgspec.json.encode([encoder.spec, digest])).hexdigest()
-
     spec = encoder.spec
     plain = _embedder(spec, encoder.built, spec.batch_size(encoder.device.type != "cpu"))
     # The code of a user's own module may change while its weights do not.
     if isinstance(spec.backbone, ModuleBackbone):
         return plain
-    return replace(plain, open_store=lambda: Store(folder, role, identity()))
+    identity = hashlib.sha256(msgspec.json.encode([spec, encoder.digest])).hexdigest()
+    return replace(plain, open_store=lambda: Store(folder, role, identity))
 
 
 def _embedder(spec: EncoderSpec, encoder: Callable[[], Encoder], batch_size: int) -> Embedder:
@@ -91,7 +86,7 @@ def embed_batches(
         # Taken before any image is read, so that a change meanwhile is noticed next time.
         stamps = dict(zip(indices, source.image_stamps(indices), strict=True)) if store else {}
         known = store.keys(sorted(filter(None, stamps.values()))) if store else {}
-        keys = {index: known[own] for index, own in stamps.items() if own in known}
+        keys = {index: known[stamp] for index, stamp in stamps.items() if stamp in known}
 
         def computed(wanted: Sequence[int]) -> Iterator[tuple[int, bytes]]:
             return _computed(embedder, store, source, wanted, stamps, skipped)
@@ -119,8 +114,8 @@ def shared_batches(embedder: Embedder, source: Source, ranks: Ranks, skipped: Sk
     # Shares of whole batches give the very rows that one process would.
     share = embedder.batch_size * -(-_ROWS_A_BATCH // embedder.batch_size)
     for start in range(0, len(source), share * ranks.count):
-        own = range(len(source))[start + share * ranks.rank :][:share]
-        for batches in ranks.from_all(list(embed_batches(embedder, source, own, skipped))):
+        indices = range(len(source))[start + share * ranks.rank :][:share]
+        for batches in ranks.from_all(list(embed_batches(embedder, source, indices, skipped))):
             yield from batches
 
 
@@ -157,11 +152,14 @@ def _computed(
     if not indices:
         return
     for kept, results in read_batches(source, indices, row_or_image, skipped, embedder.batch_size):
-        keys, found = zip(*results, strict=True)
-        images = {place: each for place, each in enumerate(found) if not isinstance(each, bytes)}
-        inferred = embedder.infer(np.stack(list(images.values()))) if images else ()
-        new = {place: row.tobytes() for place, row in zip(images, inferred, strict=True)}
+        keys, rows = zip(*results, strict=True)
+        missing = [position for position, row in enumerate(rows) if not isinstance(row, bytes)]
+        inferred = (
+            embedder.infer(np.stack([rows[position] for position in missing])) if missing else ()
+        )
+        new = {position: row.tobytes() for position, row in zip(missing, inferred, strict=True)}
         if store:
             known = {stamps[i]: key for i, key in zip(kept, keys, strict=True) if stamps[i]}
-            store.add({keys[place]: row for place, row in new.items()}, known)
-        yield from ((index, new.get(place, found[place])) for place, index in enumerate(kept))
+            store.add({keys[position]: row for position, row in new.items()}, known)
+        for position, index in enumerate(kept):
+            yield index, new.get(position, rows[position])

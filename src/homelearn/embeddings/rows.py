@@ -13,7 +13,7 @@ from homelearn.data.sources.source import Source, Split
 class Embeddings(Result):
     embeddings: NDArray[np.float32]
     indices: list[int]
-    """Each row's place in its source. Unreadable images leave gaps."""
+    """Each row's index in its source. Unreadable images leave gaps."""
     paths: list[str]
     labels: list[str | None]
     splits: list[Split]

@@ -54,8 +54,8 @@ class Store:
             self._connect()
 
     def rows(self, keys: Sequence[bytes]) -> dict[bytes, bytes]:
-        found = self._select("SELECT key, crc, CAST(row AS BLOB) FROM rows WHERE key", keys)
-        return {key: row for key, crc, row in found if row and crc == zlib.crc32(row)}
+        records = self._select("SELECT key, crc, CAST(row AS BLOB) FROM rows WHERE key", keys)
+        return {key: row for key, crc, row in records if row and crc == zlib.crc32(row)}
 
     def keys(self, stamps: Sequence[str]) -> dict[str, bytes]:
         return dict(self._select("SELECT stamp, key FROM files WHERE stamp", stamps))
@@ -70,8 +70,11 @@ class Store:
 
     def remembered(self, stamp: str, compute: Callable[[], bytes]) -> bytes:
         """What was computed of a file when it had this stamp."""
-        if not (row := self.rows([key := stamp.encode()]).get(key)):
-            self.add({key: (row := compute())}, {})
+        key = stamp.encode()
+        row = self.rows([key]).get(key)
+        if not row:
+            row = compute()
+            self.add({key: row}, {})
         return row
 
     def close(self) -> None:
@@ -81,15 +84,14 @@ class Store:
             self._database = None
 
     def _select(self, query: str, values: Sequence[object]) -> list[Any]:
-        found = []
+        records = []
         with self._guarded():
-            for start in range(0, len(values) if self._database else 0, _KEYS_A_QUERY):
-                some = values[start : start + _KEYS_A_QUERY]
-                assert self._database
-                found += self._database.execute(
-                    f"{query} IN ({','.join('?' * len(some))})", some
-                ).fetchall()
-        return found
+            if self._database:
+                for start in range(0, len(values), _KEYS_A_QUERY):
+                    some = values[start : start + _KEYS_A_QUERY]
+                    marks = ",".join("?" * len(some))
+                    records += self._database.execute(f"{query} IN ({marks})", some).fetchall()
+        return records
 
     def _connect(self) -> None:
         self._database = sqlite3.connect(self._file, timeout=60, check_same_thread=False)

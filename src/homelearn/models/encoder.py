@@ -203,7 +203,8 @@ class StoredEncoder:
     """Building it imports timm, which takes seconds. Rows that are in the store need no encoder."""
 
     spec: EncoderSpec
-    weights: Mapping[str, Tensor]
+    digest: str
+    """Of its weights."""
     device: torch.device
     built: Callable[[], Encoder]
 

@@ -15,7 +15,6 @@ from typing import Any
 import msgspec
 import numpy as np
 import safetensors
-import safetensors.torch
 import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
@@ -30,7 +29,13 @@ from homelearn.errors import HomelearnError
 from homelearn.models.encoder import ADDED_PARTS, Encoder, StoredEncoder
 from homelearn.runs.manifest import FORMAT, Manifest
 from homelearn.runs.migration import migrate_checkpoint, migrate_findings, migrate_manifest
-from homelearn.runs.stored import check_format, damage_named, read_tensors, tensor_bytes
+from homelearn.runs.stored import (
+    StoredTensors,
+    check_format,
+    damage_named,
+    read_tensors,
+    tensor_bytes,
+)
 from homelearn.settings.sections import Settings
 
 SEEN_FORMAT = 1
@@ -151,7 +156,8 @@ class Run(Shown):
         self, device: str, initial: bool = False, for_training: bool = False
     ) -> StoredEncoder:
         manifest = self.manifest()
-        weights = self.weights(initial)
+        stored = self._stored_weights(initial)
+        weights = stored.tensors
         spec = manifest.encoder
         if initial and manifest.published:
             spec = manifest.published
@@ -171,19 +177,17 @@ class Run(Shown):
                 raise HomelearnError(f"The weights in {self.path} do not fit: {error}") from error
             return encoder.to(chosen).eval()
 
-        return StoredEncoder(spec=spec, weights=weights, device=chosen, built=built)
+        return StoredEncoder(spec=spec, digest=stored.digest, device=chosen, built=built)
 
     def weights(self, initial: bool = False) -> dict[str, Tensor]:
-        file = self.initial_file if initial else self.encoder_file
-        with damage_named(file):
-            return safetensors.torch.load(file.read_bytes())
+        return self._stored_weights(initial).tensors
 
     def write_weights(self, state: Mapping[str, Tensor], step: int, initial: bool = False) -> None:
-        tensors = {
-            k: v.cpu().clone(memory_format=torch.contiguous_format) for k, v in state.items()
-        }
-        content = safetensors.torch.save(tensors, {"step": str(step)})
+        content = tensor_bytes(state, FORMAT, step=str(step))
         write_whole(self.initial_file if initial else self.encoder_file, content)
+
+    def _stored_weights(self, initial: bool) -> StoredTensors:
+        return read_tensors(self.initial_file if initial else self.encoder_file, FORMAT)
 
     def saved_step(self) -> int:
         """The step that encoder.safetensors is from."""
