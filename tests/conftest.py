@@ -61,10 +61,16 @@ def own(run, tmp_path):
 
 
 @pytest.fixture
-def browser():
+def lacking():
+    """Skips a test that this machine cannot run. In CI, it fails."""
+    return pytest.fail if os.environ.get("CI") else pytest.skip
+
+
+@pytest.fixture
+def browser(lacking):
     names = ("chromium", "chromium-browser", "google-chrome")
     if not (program := next(filter(None, map(shutil.which, names)), None)):
-        pytest.skip("Chromium is not installed")
+        lacking("Chromium is not installed.")
     with sync_playwright() as playwright:
         yield (launched := playwright.chromium.launch(executable_path=program))
         launched.close()

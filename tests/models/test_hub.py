@@ -48,11 +48,11 @@ def test_too_many_bands_train_from_scratch(tmp_path, caplog):
     assert "20 bands are too many" in caplog.text
 
 
-def test_the_default_adapts_dinov2_and_opens_without_the_hub(data, tmp_path, request):
+def test_the_default_adapts_dinov2_and_opens_without_the_hub(data, tmp_path, request, lacking):
     try:
         default_weights()
     except HubUnreachable:
-        pytest.skip("The hub cannot be reached.")
+        lacking("The hub cannot be reached.")
     run = homelearn.train(stripe_array(12)[..., 0], tmp_path, device="cpu", pixel_encoder="never")
     options = run.settings.encoder
     assert (options.encoder, options.adapt, options.image_size) == (
