@@ -6,7 +6,8 @@ from images import QUICK, save, stripe_array, write_classes
 from torch import nn
 
 import homelearn
-from homelearn.data.sources.layout import find_masks, read_layout
+from homelearn.data.sources.layout import read_layout
+from homelearn.data.sources.masks import find_masks
 from homelearn.data.sources.opening import open_source
 
 IMAGE = stripe_array(1)[0]

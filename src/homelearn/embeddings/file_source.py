@@ -6,7 +6,8 @@ from typing import Any
 
 from numpy.typing import NDArray
 
-from homelearn.data.sources.layout import joined_spellings, read_layout
+from homelearn.data.labels.spellings import joined_spellings
+from homelearn.data.sources.layout import read_layout
 from homelearn.data.sources.source import SPLIT_NAMES, Source, trainable
 from homelearn.embeddings.reading import read_embeddings
 from homelearn.embeddings.rows import Embeddings

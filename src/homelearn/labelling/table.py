@@ -9,8 +9,8 @@ from pathlib import Path
 
 from homelearn.core.files import write_whole
 from homelearn.data.csv_files import CsvTable, path_cell, records, split_record, text_cell
+from homelearn.data.labels.spellings import joined_spellings
 from homelearn.data.sources.label_table import find_columns, find_header, read_label_table
-from homelearn.data.sources.layout import joined_spellings
 from homelearn.data.sources.table_join import Finder
 from homelearn.errors import HomelearnError
 

@@ -9,9 +9,11 @@ from dataclasses import replace
 from homelearn.core.messages import log
 from homelearn.core.text import some_of
 from homelearn.data.images.decode import SIGNATURE_BYTES, is_picture, opened
+from homelearn.data.labels.spellings import joined_spellings
 from homelearn.data.sources.arrays import label_text
 from homelearn.data.sources.label_table import Row, read_label_file
-from homelearn.data.sources.layout import find_masks, joined_spellings, read_layout, split_of
+from homelearn.data.sources.layout import read_layout, split_of
+from homelearn.data.sources.masks import find_masks
 from homelearn.data.sources.source import Source
 from homelearn.data.sources.table_join import joined
 from homelearn.data.sources.trees import ARCHIVE_SUFFIX, Tree
@@ -74,7 +76,7 @@ def tree_source(tree: Tree, images: list[str], left_out: dict[str, str]) -> Sour
         fetch,
         files=lambda: tree.archives or map(str, tree.items(images)),
         root=None if tree.archives else tree.path,
-        rules=layout.rules,
+        rules=[*layout.rules, layout.label_rule],
         left_out=left_out,
     )
 

@@ -11,8 +11,8 @@ from pathlib import Path
 
 from homelearn.core.messages import log
 from homelearn.core.text import some_of
+from homelearn.data.labels.spellings import joined_spellings
 from homelearn.data.sources.label_table import Row
-from homelearn.data.sources.layout import joined_spellings
 from homelearn.data.sources.source import Source, Split, trainable
 from homelearn.errors import HomelearnError
 
