@@ -1,5 +1,6 @@
 """Reading CSV files as people save them, and writing them so that no name runs as a formula."""
 
+import _csv
 import csv
 import io
 import re
@@ -8,20 +9,20 @@ from contextlib import suppress
 from dataclasses import dataclass
 from itertools import chain, islice, tee
 from pathlib import Path
-from typing import Self
+from typing import NamedTuple, Self
 
 from homelearn.core.files import replacing
 from homelearn.errors import HomelearnError, explained
 
 # The comma is last, since it is also a decimal mark.
-_DELIMITERS = "\t;|,"
+DELIMITERS = "\t;|,"
 _HEAD_ROWS = 20
 _FORMULA = re.compile(r"'*(?![-+]?[\d.]+$)\s*[-+=@]")
 
 
 def path_cell(path: str) -> str:
-    """With "./" before it, a path is still the same path."""
-    return f"./{path}" if _FORMULA.match(path) else path
+    """With "./" before it, a path is still the same path, and no reader strips its first space."""
+    return f"./{path}" if _FORMULA.match(path) or path[:1].isspace() else path
 
 
 def text_cell(text: str) -> str:
@@ -43,6 +44,92 @@ def write_csv(path: Path, header: Sequence[str], rows: Iterable[Sequence[object]
         writer.writerows(rows)
 
 
+def not_utf_8(path: Path) -> HomelearnError:
+    return HomelearnError(f"{path} is not UTF-8 text. Save it as 'CSV UTF-8'.")
+
+
+class Record(NamedTuple):
+    line: int
+    """Its first, counted from 1."""
+    cells: list[str]
+    lines: int = 1
+    """A quoted cell may run over several."""
+
+
+@dataclass(frozen=True)
+class CsvLayout:
+    """A file's delimiter, and where its table starts after any title lines."""
+
+    path: Path
+    delimiter: str
+    skips_spaces: bool
+    first_line: int
+    head: list[list[str]]
+    """The table's first rows, with their cells stripped."""
+
+    @classmethod
+    def find(
+        cls,
+        path: Path,
+        lines: Callable[[], Iterable[str]],
+        find_start: Callable[[list[list[str]]], int | None],
+        skips_spaces: bool = True,
+    ) -> Self | None:
+        """`find_start` gets the first rows, split by each delimiter, until it knows one's start."""
+        for delimiter in DELIMITERS:
+            reader = csv.reader(lines(), delimiter=delimiter, skipinitialspace=skips_spaces)
+            # With the wrong delimiter, a wide row is one cell that is too long.
+            with suppress(csv.Error):
+                records = list(islice(_records(reader, 1), _HEAD_ROWS))
+                if not records:
+                    raise HomelearnError(f"{path} holds no table: it is empty.")
+                head = [[cell.strip() for cell in record.cells] for record in records]
+                start = find_start(head)
+                if start is not None:
+                    return cls(path, delimiter, skips_spaces, records[start].line, head[start:])
+        return None
+
+    def records(self, lines: Iterable[str]) -> Iterator[Record]:
+        """From the table's first row on, each as wide as that."""
+        reader = csv.reader(
+            islice(lines, self.first_line - 1, None),
+            delimiter=self.delimiter,
+            skipinitialspace=self.skips_spaces,
+            strict=True,
+        )
+        width = len(self.head[0])
+        next_line = self.first_line
+        try:
+            for record in _records(reader, self.first_line):
+                if len(record.cells) != width:
+                    self._fit(record, width)
+                next_line = record.line + record.lines
+                yield record
+        except csv.Error as error:
+            raise HomelearnError(
+                f"{self.path}, line {next_line}: a quotation mark is out of place ({error})."
+            ) from error
+
+    def _fit(self, record: Record, width: int) -> None:
+        cells = record.cells
+        if any(cell.strip() for cell in cells[width:]):
+            raise HomelearnError(
+                f"{self.path}, line {record.line}: {len(cells)} cells under a header of {width}. "
+                "Put a cell that holds the separator in quotation marks."
+            )
+        del cells[width:]
+        cells += [""] * (width - len(cells))
+
+
+def _records(reader: _csv.Reader, first_line: int) -> Iterator[Record]:
+    """Without the rows that hold nothing, whatever their delimiter."""
+    lines_read = 0
+    for cells in reader:
+        if any(cell.strip(f' \r\n"{DELIMITERS}') for cell in cells):
+            yield Record(first_line + lines_read, cells, reader.line_num - lines_read)
+        lines_read = reader.line_num
+
+
 @dataclass(frozen=True)
 class CsvTable:
     """A CSV file as spreadsheets save it. Every cell stays text."""
@@ -56,7 +143,7 @@ class CsvTable:
     @classmethod
     def open(cls, path: Path, find_start: Callable[[list[list[str]]], int | None]) -> Self | None:
         """`find_start` gets the first rows, split by each delimiter, until it knows one's start."""
-        for delimiter in _DELIMITERS:
+        for delimiter in DELIMITERS:
             first = islice(records(path, delimiter), _HEAD_ROWS)
             try:
                 head = [split_record(text, delimiter, strict=False) for _, text in first]
@@ -105,7 +192,7 @@ def records(path: Path, delimiter: str, with_blank: bool = False) -> Iterator[tu
                         next(reader)
                     lines = reader.line_num
                     record = "".join(islice(again, lines))
-                if with_blank or record.strip(' \r\n"' + _DELIMITERS):
+                if with_blank or record.strip(' \r\n"' + DELIMITERS):
                     yield number, record
                 number += lines
     except UnicodeDecodeError as error:

@@ -1,0 +1,58 @@
+"""What a user may say of a label table, where its headers and paths do not tell."""
+
+from dataclasses import dataclass
+from typing import Any, Self, TypedDict
+
+from homelearn.core.files import PathLike
+from homelearn.errors import HomelearnError
+
+
+class TableKeywords(TypedDict, total=False):
+    """As the public functions take them."""
+
+    path_column: str
+    label_column: str
+    group_column: str
+    paths_from: PathLike
+
+
+@dataclass(frozen=True, kw_only=True)
+class TableOptions:
+    path_column: str | None = None
+    label_column: str | None = None
+    group_column: str | None = None
+    paths_from: PathLike | None = None
+    must_apply: bool = True
+    """False for a table that is read beside the one that these options are about."""
+
+    @property
+    def columns(self) -> dict[str, str]:
+        """The title that was given for each role."""
+        titles = {"path": self.path_column, "label": self.label_column, "group": self.group_column}
+        return {role: title for role, title in titles.items() if title is not None}
+
+    @classmethod
+    def taken_from(cls, keywords: dict[str, Any]) -> Self:
+        """Removes them from other options."""
+        return cls(**{name: keywords.pop(name) for name in HELP if name in keywords})
+
+    def check_unused(self, description: str) -> None:
+        """Call it where there is no table."""
+        given = [name for name in HELP if getattr(self, name) is not None]
+        if given and self.must_apply:
+            raise HomelearnError(
+                f"{flag_of(given[0])} is about a label table, and {description} has none."
+            )
+
+
+NO_OPTIONS = TableOptions()
+HELP = {
+    "path_column": "the header of the column that names the images",
+    "label_column": "the header of the column that holds the labels",
+    "group_column": "the header of the column whose groups are held out whole",
+    "paths_from": "the folder that the table's paths lead from",
+}
+
+
+def flag_of(name: str) -> str:
+    return f"--{name.replace('_', '-')}"

@@ -1,0 +1,135 @@
+"""A label table's rows: each names an image, and may give its label, split and group."""
+
+import re
+import unicodedata
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
+
+from homelearn.core.text import printable, some_of
+from homelearn.data.csv_files import CsvLayout, Record, from_cell, not_utf_8
+from homelearn.data.labels.columns import Columns, find_columns, is_marked, plain_title
+from homelearn.data.labels.formats import Sheet, is_unicode, read_sheet
+from homelearn.data.labels.options import NO_OPTIONS, TableOptions
+from homelearn.data.labels.spellings import UNLABELLED, is_no_label
+from homelearn.data.sources.source import SPLIT_NAMES, Split
+from homelearn.errors import HomelearnError
+
+_CONTROL_CODE = re.compile(r"[\x00-\x08\x0e-\x1f]")
+# How Label Studio writes several choices, and boxes or outlines.
+_SEVERAL_LABELS = ('{"choices"', '[{"')
+
+
+class Row(NamedTuple):
+    record: Record
+    path: str
+    """The cell as it stands, since a file's name may hold anything."""
+    label: str | None
+    split: Split | None
+    group: str | None
+
+
+@dataclass(frozen=True)
+class LabelTable:
+    path: Path
+    titles: list[str]
+    columns: Columns
+    rows: list[Row]
+    layout: CsvLayout | None
+    """Of a CSV file."""
+    unit: str
+    """What the records' numbers count."""
+
+    def where(self, row: Row) -> str:
+        return f"{self.path}, {self.unit} {row.record.line}"
+
+    @property
+    def rule(self) -> str:
+        """How it was read, in words."""
+        joining = f"Rows of {self.path} are joined to the images by path"
+        if self.columns.label is not None:
+            return f"{joining}, with the label under '{self.titles[self.columns.label]}'."
+        if self.columns.one_hot:
+            return f"{joining}, with a column of 0 and 1 for each class."
+        return f"{joining}."
+
+
+def read_table(
+    path: Path,
+    content: bytes | None = None,
+    options: TableOptions = NO_OPTIONS,
+    may_infer_labels: bool = True,
+) -> LabelTable:
+    """`content` is the file's, if it was read already."""
+    sheet = read_sheet(path, path.read_bytes() if content is None else content, options)
+    records = _stating_labels(sheet)
+    cells = [record.cells for record in records]
+    columns = find_columns(path, sheet.titles, cells, options, may_infer_labels)
+    rows = []
+    for record in records:
+        try:
+            rows.append(parse_row(record, columns))
+        except _BadCell as problem:
+            raise HomelearnError(f"{path}, {sheet.unit} {record.line}: {problem}") from None
+        except UnicodeError:
+            raise not_utf_8(path) from None
+    return LabelTable(path, sheet.titles, columns, rows, sheet.layout, sheet.unit)
+
+
+class _BadCell(Exception):
+    pass
+
+
+def parse_row(record: Record, columns: Columns) -> Row:
+    cells = record.cells
+    if not cells[columns.path].strip():
+        raise _BadCell("the path is empty.")
+    split = _text(cells, columns.split).lower()
+    if split and split not in SPLIT_NAMES:
+        raise _BadCell(f"the split is '{printable(split)}', not train, val or test.")
+    label = _marked_class(cells, columns) if columns.one_hot else _label(cells, columns)
+    group = _text(cells, columns.group) or None
+    return Row(record, cells[columns.path], label, SPLIT_NAMES.get(split), group)
+
+
+def _stating_labels(sheet: Sheet) -> list[Record]:
+    """Without a header that is repeated, and without the rows that say what an image is not."""
+    titles = [plain_title(title) for title in sheet.titles]
+    records = [
+        record
+        for record in sheet.records
+        if plain_title(record.cells[-1]) != titles[-1]
+        or [plain_title(cell) for cell in record.cells] != titles
+    ]
+    # In Open Images' tables, which CVAT writes too, those have a confidence of 0.
+    if {"labelname", "confidence"} <= set(titles):
+        confidence = titles.index("confidence")
+        return [record for record in records if record.cells[confidence] not in ("0", "0.0")]
+    return records
+
+
+def _label(cells: list[str], columns: Columns) -> str | None:
+    label = _text(cells, columns.label)
+    if _CONTROL_CODE.search(label):
+        raise _BadCell(f"the label '{printable(label)}' has a control code.")
+    if label.startswith(_SEVERAL_LABELS):
+        raise _BadCell(f"it has several classes, {printable(label[:80])}. An image takes one.")
+    return None if is_no_label(label) else from_cell(label)
+
+
+def _marked_class(cells: list[str], columns: Columns) -> str | None:
+    marked = [name for index, name in columns.one_hot.items() if is_marked(cells[index])]
+    if len(marked) > 1:
+        raise _BadCell(f"it has several classes, {some_of(marked)}. An image takes one.")
+    return marked[0] if marked and marked[0].lower() not in UNLABELLED else None
+
+
+def _text(cells: list[str], column: int | None) -> str:
+    if column is None:
+        return ""
+    text = cells[column].strip()
+    if "\n" in text or "\r" in text:
+        raise _BadCell("a cell runs over several lines. Is a quotation mark open?")
+    if not is_unicode(text):
+        raise UnicodeError
+    return unicodedata.normalize("NFC", text)

@@ -1,0 +1,57 @@
+"""Which files of a tree are images."""
+
+from contextlib import suppress
+
+from homelearn.data.images.decode import SIGNATURE_BYTES, is_picture, opened
+from homelearn.data.sources.left_out import LeftOut, Reason
+from homelearn.data.sources.masks import find_masks
+from homelearn.data.sources.trees import ARCHIVE_SUFFIX, Tree
+
+
+def _suffixes(names: str) -> tuple[str, ...]:
+    return tuple(f".{name}" for name in names.split())
+
+
+IMAGE_SUFFIXES = _suffixes(
+    "jpg jpeg jpe jfif png tif tiff btf svs webp bmp gif ppm pgm pbm pnm jp2 j2k avif "
+    "heic heif dcm dicom"
+)
+# Raw camera files begin as a TIFF does, but would give only their previews.
+_UNKNOWN_FORMATS = _suffixes("jxl dng cr2 nef arw exr czi nd2 lif psd")
+_NEVER_IMAGES = _suffixes(
+    "txt csv tsv json jsonl xml md html pdf py yaml yml toml cls db ini npz parquet log pt"
+)
+
+
+def sort_files(tree: Tree) -> tuple[list[str], dict[str, LeftOut]]:
+    """The images, and the other files with the reason."""
+    reasons = {}
+    unknown = []
+    for name in tree.names:
+        lower = name.lower()
+        if lower.endswith(_UNKNOWN_FORMATS):
+            reasons[name] = Reason.UNKNOWN_FORMAT
+        elif lower.endswith(_NEVER_IMAGES):
+            reasons[name] = Reason.NOT_AN_IMAGE
+        elif not lower.endswith(IMAGE_SUFFIXES):
+            reasons[name] = Reason.ARCHIVE if ARCHIVE_SUFFIX.search(name) else Reason.NOT_AN_IMAGE
+            unknown.append(name)
+    for name, item in zip(unknown, tree.items(unknown), strict=True):
+        with suppress(OSError), opened(item) as file:
+            if is_picture(file.read(SIGNATURE_BYTES)):
+                del reasons[name]
+
+    # A few arrays beside pictures are embeddings or the like.
+    arrays = [name for name in unknown if name.lower().endswith(".npy") and name in reasons]
+    if len(arrays) > len(tree.names) - len(reasons):
+        for name in arrays:
+            del reasons[name]
+
+    masks = find_masks([name for name in tree.names if name not in reasons])
+    reasons |= dict.fromkeys(sorted(masks), Reason.MASK)
+    images = [name for name in tree.names if name not in reasons]
+    return images, {name: LeftOut(reason) for name, reason in reasons.items()}
+
+
+def left_out_for(reason: Reason, left_out: dict[str, LeftOut]) -> list[str]:
+    return [name for name, cause in left_out.items() if cause.reason is reason]
