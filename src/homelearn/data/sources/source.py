@@ -48,9 +48,29 @@ class Source:
     tile_labels: Mapping[str, str] = field(default_factory=dict)
     """From a table's rows that name single tiles."""
     tile_stamps: Sequence[str] = ()
+    label_rules: Sequence[str] = ()
+    unmatched_rows: Sequence[str] = ()
+    cut_from: Sequence[str] = ()
+    """For tiles, or their ready embeddings, the name of each one's image."""
+
+    @classmethod
+    def of_names(cls, names: Sequence[str], root: Path) -> Self:
+        """Files under `root`, with nothing read from their paths."""
+        return cls(
+            description=str(root),
+            names=names,
+            labels=[None] * len(names),
+            splits=["train"] * len(names),
+            fetch=lambda indices: (root / names[index] for index in indices),
+            root=root,
+        )
 
     def __len__(self) -> int:
         return len(self.names)
+
+    @property
+    def image_names(self) -> Sequence[str]:
+        return self.cut_from or self.names
 
     def indices(self, split: Split) -> list[int]:
         return [index for index, own in enumerate(self.splits) if own == split]
