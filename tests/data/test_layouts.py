@@ -6,6 +6,7 @@ from images import QUICK, save, stripe_array, write_classes
 from torch import nn
 
 import homelearn
+from homelearn.data.images.decode import decode
 from homelearn.data.sources.layout import read_layout
 from homelearn.data.sources.masks import find_masks
 from homelearn.data.sources.opening import open_source
@@ -119,3 +120,18 @@ def test_a_module_may_end_in_pooling(tmp_path):
     network = nn.Sequential(nn.Conv2d(3, 8, 3), nn.AdaptiveAvgPool2d(1))
     run = homelearn.train(stripe_array(12), tmp_path, encoder=network, **QUICK)
     assert np.shape(homelearn.load(run, network=network).embed(stripe_array(2))) == (2, 8)
+
+
+def test_a_source_keeps_each_mask_with_its_image_and_commands_say_so(cli, run, tmp_path):
+    images = ["train/good/0.png", "test/good/0.png", "test/crack/0.png", "test/crack/1.png"]
+    masks = ["ground_truth/crack/0_mask.png", "ground_truth/crack/1_mask.png"]
+    for level, name in enumerate([*images, *masks]):
+        save(tmp_path / "data" / name, stripe_array(6)[level])
+    source = open_source(tmp_path / "data")
+    assert source.masks.names == {images[2]: masks[:1], images[3]: masks[1:]}
+    assert np.array_equal(decode(next(source.masks.fetch(masks[1:]))).samples, stripe_array(6)[5])
+    for command, out in (("embed", "e.npz"), ("cluster", "c.csv"), ("check", "check")):
+        assert (
+            "Left out, 2: a mask"
+            in cli(command, run, tmp_path / "data", "--out", tmp_path / out)[2]
+        )

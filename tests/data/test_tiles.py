@@ -6,6 +6,7 @@ from images import QUICK, photographs, read_rows, save
 import homelearn
 from homelearn.data.images import raster
 from homelearn.data.images.decode import decode
+from homelearn.data.sources.left_out import Reason
 from homelearn.data.sources.opening import open_source
 
 SCENE = photographs(1, size=150)[0, :100]
@@ -73,3 +74,14 @@ def test_a_slide_is_read_again_only_when_it_has_changed(tmp_path, monkeypatch):
     np.testing.assert_allclose(
         changed[:1], homelearn.load(run).embed([SCENE[:-26:-1, :25]]), atol=1e-4
     )
+
+
+def test_a_tile_keeps_its_box_and_its_images_size_and_a_blank_image_is_named(tmp_path, caplog):
+    tifffile.imwrite(tmp_path / "scene.tif", SCENE[:40, :70])
+    tifffile.imwrite(tmp_path / "blank.tif", np.zeros_like(SCENE))
+    source = open_source(tmp_path, tile=50)
+    assert [tile.box for tile in source.tiles] == [(0, 0, 50, 40), (20, 0, 50, 40)]
+    assert {tile.image_size for tile in source.tiles} == {(40, 70)}
+    assert source.cut_from == ["scene.tif"] * 2
+    assert source.left_out["blank.tif"].reason is Reason.BACKGROUND
+    assert "blank.tif" in caplog.text

@@ -48,7 +48,7 @@ class Reader:
         how = self.run.manifest().encoder.preprocessing
         if not how.tile:
             return open_source(data)
-        with closing(Store(self.run.store_folder, "tiles", "places")) as store:
+        with closing(Store(self.run.store_folder, "tiles", "boxes")) as store:
             return open_source(data, how.tile, how.axes, store.remembered)
 
     @cached_property

@@ -94,7 +94,7 @@ def _from_table(collection: Collection, table: Path, rows: Sequence[Row]) -> Col
     beside = [table.parent / file for file in files if os.path.isfile(table.parent / file)]
     inside = sum(bool(finder.matches(row.path)) for row in rows)
     is_same_folder = source.root is not None and source.root.resolve() == table.parent.resolve()
-    if reader and source.tile and not inside:
+    if reader and source.tiles and not inside:
         # The rows may name whole files, whose tiles then share the label.
         tiles = [(name, TILE_PLACE.sub("", name)) for name in source.names]
         whole = Finder(sorted({file for _, file in tiles}), source.root)

@@ -7,8 +7,8 @@ from contextlib import suppress
 from pathlib import Path
 
 from homelearn.core.files import PathLike
-from homelearn.data.sources.folders import IMAGE_SUFFIXES
 from homelearn.data.sources.label_table import NoLabelTable, read_label_table
+from homelearn.data.sources.sorting import IMAGE_SUFFIXES
 from homelearn.errors import HomelearnError
 
 _LABEL_NAMES = {"label", "labels", "y", "target", "targets", "class"}

@@ -4,10 +4,11 @@ import hashlib
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Literal, Self
+from typing import Literal, NamedTuple, Self
 
 from homelearn.core.seeds import generator
 from homelearn.core.stamps import listing_stamp, settled_stamp
+from homelearn.data.sources.left_out import LeftOut
 from homelearn.errors import HomelearnError
 
 Split = Literal["train", "val", "test", "other"]
@@ -22,6 +23,31 @@ SPLIT_NAMES: dict[str, Split] = {
     "test": "test",
     "testing": "test",
 }
+
+
+class Box(NamedTuple):
+    left: int
+    top: int
+    width: int
+    height: int
+
+
+class Tile(NamedTuple):
+    image_size: tuple[int, int]
+    """The height and width of the image that it is cut from."""
+    box: Box
+    stamp: str
+    """Changes when its pixels do. "" if that cannot be told without reading them."""
+
+
+@dataclass(frozen=True)
+class Masks:
+    """The files that annotate images."""
+
+    names: Mapping[str, Sequence[str]]
+    """Those of each image that has any, by the image's name."""
+    fetch: Callable[[Sequence[str]], Iterator[object]]
+    """Gives what `decode` takes."""
 
 
 @dataclass(frozen=True)
@@ -40,16 +66,18 @@ class Source:
     tables: Sequence[Path] = ()
     rules: Sequence[str] = ()
     """How the layout was read, in words."""
-    left_out: Mapping[str, str] = field(default_factory=dict)
-    """The files that are no images of the set, with the reason."""
+    label_rules: Sequence[str] = ()
+    """Where the labels come from, in words."""
+    left_out: Mapping[str, LeftOut] = field(default_factory=dict)
+    """The files that are no images of the set."""
+    unmatched_rows: Sequence[str] = ()
+    """The rows of its tables that name none of its images."""
     label_flaw: str = ""
     """Why the labels cannot be trusted. Only what needs them fails."""
-    tile: int = 0
-    tile_labels: Mapping[str, str] = field(default_factory=dict)
-    """From a table's rows that name single tiles."""
-    tile_stamps: Sequence[str] = ()
-    label_rules: Sequence[str] = ()
-    unmatched_rows: Sequence[str] = ()
+    masks: Masks | None = None
+    tile_size: int = 0
+    tiles: Sequence[Tile] = ()
+    """One for each name, if the images were cut into tiles here."""
     cut_from: Sequence[str] = ()
     """For tiles, or their ready embeddings, the name of each one's image."""
 
@@ -73,7 +101,7 @@ class Source:
         return self.cut_from or self.names
 
     def indices(self, split: Split) -> list[int]:
-        return [index for index, own in enumerate(self.splits) if own == split]
+        return [index for index, name in enumerate(self.splits) if name == split]
 
     def labelled(self) -> list[int]:
         if self.label_flaw:
@@ -86,8 +114,8 @@ class Source:
         if not 0 < most < len(indices):
             return self
         splits = list(self.splits)
-        for place in generator(0, "training sample").permutation(len(indices))[most:]:
-            splits[indices[place]] = "other"
+        for drawn in generator(0, "training sample").permutation(len(indices))[most:]:
+            splits[indices[drawn]] = "other"
         return replace(self, splits=splits)
 
     def inputs(self) -> list[Path]:
@@ -97,8 +125,8 @@ class Source:
 
     def image_stamps(self, indices: Sequence[int]) -> Iterable[str]:
         """Each changes when its image does, so that this need not be read. "" if there is none."""
-        if self.tile:
-            return (self.tile_stamps[index] for index in indices)
+        if self.tiles:
+            return (self.tiles[index].stamp for index in indices)
         return map(settled_stamp, self.fetch(indices)) if self.root else [""] * len(indices)
 
     def fingerprint(self) -> str:
@@ -110,7 +138,7 @@ class Source:
         """Changes when any file does. None where that cannot be told without reading."""
         if self.files is None:
             return None
-        return listing_stamp(self.files(), f"tiles of {self.tile}" if self.tile else "")
+        return listing_stamp(self.files(), f"tiles of {self.tile_size}" if self.tiles else "")
 
 
 def trainable(splits: Sequence[Split]) -> Sequence[Split]:

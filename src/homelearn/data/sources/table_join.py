@@ -112,7 +112,6 @@ def joined(source: Source, table_rows: Sequence[Row], alone: bool = False) -> So
         groups=groups if any(groups) else source.groups,
         rules=[*rules, f"Rows of {tables} are joined to the images by path."],
         label_flaw=flaw,
-        tile_labels=tiles,
     )
 
 

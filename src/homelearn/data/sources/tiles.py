@@ -1,44 +1,46 @@
 """Cutting large images into tiles, which are read by region where the format allows."""
 
-import json
+import math
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
-from itertools import compress, groupby, product
+from itertools import compress, product
 
-import numpy as np
+import msgspec
 import tifffile
 
 from homelearn.core.messages import log, track
 from homelearn.core.stamps import settled_stamp
 from homelearn.data.images.decode import Member, as_unreadable, decode, format_of, is_file, opened
-from homelearn.data.images.raster import NoData, PastLimit, Pixels, Raster, UnreadableImage, tidy
+from homelearn.data.images.raster import PastLimit, Pixels, Raster, UnreadableImage, tidy
 from homelearn.data.images.tiff import TiffImage
 from homelearn.data.options import Axes
-from homelearn.data.sources.source import Source
+from homelearn.data.sources.background import with_content
+from homelearn.data.sources.left_out import LeftOut, Reason
+from homelearn.data.sources.source import Box, Source, Tile
+from homelearn.data.sources.tile_names import tile_name
 from homelearn.errors import HomelearnError
 
 MOST_TILES_AN_IMAGE = 1_000_000
 SMALLEST_TILE = 8
-# A tile is background if it varies by at most this share of its image's contrast, and lies
-# within twice as much of the image's darkest or brightest level.
-BACKGROUND_SHARE = 0.05
-_CELLS = 16
 
-Place = tuple[int, int]
-"""Top, then left."""
 Memory = Callable[[str, Callable[[], bytes]], bytes]
 """Gives what it holds for a file's stamp, or else computes that and keeps it."""
 
 
+@dataclass(frozen=True)
+class _Tiling:
+    image_size: tuple[int, int]
+    kept: list[Box]
+    empty: int
+
+
 class _Picture:
     def __init__(self, item: object, axes: Axes, stack: ExitStack) -> None:
-        self._tiff: TiffImage | None = None
-        with as_unreadable():
-            if is_file(item) and format_of(file := stack.enter_context(opened(item))) == "tiff":
-                tiff = TiffImage(stack.enter_context(tifffile.TiffFile(file)), axes)
-                self._tiff = tiff if tiff.has_regions else None
+        self._tiff = _tiff_with_regions(item, axes, stack)
+        self._strip: tuple[int, Pixels] | None = None
         if self._tiff:
             self.height = self._tiff.height
             self.width = self._tiff.width
@@ -46,131 +48,124 @@ class _Picture:
             self._whole = decode(item, axes=axes)
             self.height, self.width = self._whole.samples.shape[:2]
 
-    def places(self, size: int) -> list[Place]:
+    def boxes(self, size: int) -> list[Box]:
         """The last row and column overlap the ones before, so that no edge is lost."""
-        sides = self.height, self.width
-        if -(-sides[0] // size) * -(-sides[1] // size) > MOST_TILES_AN_IMAGE:
+        if math.ceil(self.height / size) * math.ceil(self.width / size) > MOST_TILES_AN_IMAGE:
             raise PastLimit(f"has over the limit of {MOST_TILES_AN_IMAGE:,} tiles")
-        tops, lefts = ([*range(0, side - size, size), max(0, side - size)] for side in sides)
-        return list(product(tops, lefts))
-
-    def tiles(self, places: Iterable[Place], size: int) -> Iterator[Raster | UnreadableImage]:
         height = min(size, self.height)
         width = min(size, self.width)
-        strip: tuple[int, Pixels] | None = None
-        for top, left in places:
+        tops = [*range(0, self.height - height, size), self.height - height]
+        lefts = [*range(0, self.width - width, size), self.width - width]
+        return [Box(left, top, width, height) for top, left in product(tops, lefts)]
+
+    def tiles(self, boxes: Iterable[Box]) -> Iterator[Raster | UnreadableImage]:
+        for box in boxes:
             try:
                 with as_unreadable():
-                    if self._tiff is None:
-                        part = self._whole.samples[top : top + height, left : left + width].copy()
-                        tile = replace(self._whole, samples=part)
-                    elif self._tiff.is_tiled:
-                        tile = self._tiff.interpreted(self._tiff.region(top, left, height, width))
-                    else:
-                        # Strips are decoded whole, so one read serves a row of tiles.
-                        if strip is None or strip[0] != top:
-                            strip = top, self._tiff.region(top, 0, height, self.width)
-                        tile = self._tiff.interpreted(strip[1][:, left : left + width].copy())
+                    tile = self._cut(box)
                     tile = replace(tile, samples=tidy(tile.samples))
             except UnreadableImage as error:
                 yield error
             else:
                 yield tile
 
+    def _cut(self, box: Box) -> Raster:
+        left, top, width, height = box
+        if self._tiff is None:
+            samples = self._whole.samples[top : top + height, left : left + width]
+            return Raster(samples.copy(), marks_alpha=self._whole.marks_alpha)
+        if self._tiff.is_tiled:
+            return self._tiff.interpreted(self._tiff.region(top, left, height, width))
+        # Strips are decoded whole, so one read serves a row of tiles.
+        if self._strip is None or self._strip[0] != top:
+            self._strip = (top, self._tiff.region(top, 0, height, self.width))
+        return self._tiff.interpreted(self._strip[1][:, left : left + width].copy())
+
 
 def tiled(source: Source, size: int, axes: Axes, memory: Memory | None = None) -> Source:
     """Each image's tiles but its empty ones. They share its label and split, and form a group."""
     if size < SMALLEST_TILE:
         raise HomelearnError(f"--tile must be {SMALLEST_TILE} or more.")
-    tiles: list[tuple[int, Place]] = []
+    tiles: list[Tile] = []
+    images: list[int] = []
     left_out = dict(source.left_out)
     empty = 0
-    stamps = list[str]()
     items = track(source.fetch(range(len(source))), "Finding tiles", len(source))
-    for index, item in enumerate(items):
-        stamp = (own := settled_stamp(item)) and f"{own} {size} {axes}"
+    for image, item in enumerate(items):
+        name = source.names[image]
+        file_stamp = settled_stamp(item)
+        stamp = f"{file_stamp} {size} {axes}" if file_stamp else ""
         find = partial(_find_tiles, item, size, axes)
         try:
-            found = json.loads(memory(stamp, find) if memory and stamp else find())
+            encoded = memory(stamp, find) if memory and stamp else find()
         except UnreadableImage as error:
-            left_out[source.names[index]] = str(error)
-            log.warning(f"Skipped {source.names[index]}: {error}")
+            left_out[name] = LeftOut(Reason.UNREADABLE, str(error))
             continue
-        tiles += [(index, (top, left)) for top, left in found["kept"]]
-        stamps += [stamp and f"{stamp} {top} {left}" for top, left in found["kept"]]
-        empty += found["empty"]
+        tiling = msgspec.json.decode(encoded, type=_Tiling)
+        if not tiling.kept:
+            left_out[name] = LeftOut(Reason.BACKGROUND)
+        for box in tiling.kept:
+            tile_stamp = f"{stamp} {box.top} {box.left}" if stamp else ""
+            tiles.append(Tile(tiling.image_size, box, tile_stamp))
+            images.append(image)
+        empty += tiling.empty
     if not tiles:
-        raise HomelearnError(f"No tile of {source.description} can be read, and shows anything.")
+        first = source.names[0]
+        raise HomelearnError(
+            f"No tile of {source.description} can be read, and shows anything. "
+            f"The first image is {first}: {left_out[first]}"
+        )
 
     def fetch(indices: Sequence[int]) -> Iterator[object]:
-        wanted = {
-            image: [place for _, place in own]
-            for image, own in groupby((tiles[index] for index in indices), lambda tile: tile[0])
-        }
-        for item, places in zip(source.fetch(list(wanted)), wanted.values(), strict=True):
+        boxes_by_image = defaultdict(list)
+        for index in indices:
+            boxes_by_image[images[index]].append(tiles[index].box)
+        items = source.fetch(list(boxes_by_image))
+        for item, boxes in zip(items, boxes_by_image.values(), strict=True):
             with ExitStack() as stack:
-                for tile in _Picture(item, axes, stack).tiles(places, size):
+                for tile in _Picture(item, axes, stack).tiles(boxes):
                     yield tile if isinstance(tile, Raster) else _failing(tile)
 
-    images = [image for image, _ in tiles]
-    names = [f"{source.names[image]}#x={left},y={top}" for image, (top, left) in tiles]
+    cut_from = [source.names[image] for image in images]
+    names = [
+        tile_name(name, t.box.left, t.box.top) for name, t in zip(cut_from, tiles, strict=True)
+    ]
     groups = source.groups or [None] * len(source)
     rule = f"{len(tiles)} tiles of {size} pixels. {empty} more are empty background, and left out."
     log.info(rule)
     return replace(
         source,
         names=names,
-        labels=[
-            source.tile_labels.get(n, source.labels[i]) for n, i in zip(names, images, strict=True)
-        ],
+        labels=[source.labels[image] for image in images],
         splits=[source.splits[image] for image in images],
         groups=[groups[image] or source.names[image] for image in images],
         fetch=fetch,
         rules=[*source.rules, rule],
         left_out=left_out,
-        tile=size,
-        tile_stamps=stamps,
+        tile_size=size,
+        tiles=tiles,
+        cut_from=cut_from,
     )
+
+
+def _tiff_with_regions(item: object, axes: Axes, stack: ExitStack) -> TiffImage | None:
+    if not is_file(item):
+        return None
+    with as_unreadable():
+        file = stack.enter_context(opened(item))
+        if format_of(file) != "tiff":
+            return None
+        tiff = TiffImage(stack.enter_context(tifffile.TiffFile(file)), axes)
+        return tiff if tiff.has_regions else None
 
 
 def _find_tiles(item: object, size: int, axes: Axes) -> bytes:
     with ExitStack() as stack:
-        places = (picture := _Picture(item, axes, stack)).places(size)
-        kept = list(compress(places, _with_content(picture.tiles(places, size))))
-    return json.dumps({"kept": kept, "empty": len(places) - len(kept)}).encode()
-
-
-def _with_content(tiles: Iterable[Raster | UnreadableImage]) -> Pixels:
-    """Which tiles are no background. A damaged one is kept, to be named when it is read."""
-    figures = []
-    damaged = []
-    for tile in tiles:
-        if isinstance(tile, PastLimit):
-            raise tile
-        damaged.append(not isinstance(tile, Raster | NoData))
-        figures.append(_levels(tile.samples) if isinstance(tile, Raster) else (np.nan,) * 4)
-    darkest, brightest, level, variation = np.array(figures).T
-    is_kept = np.array(damaged)
-    if not np.isnan(level).all():
-        low = np.nanmin(darkest)
-        high = np.nanmax(brightest)
-        limit = BACKGROUND_SHARE * (high - low)
-        is_extreme = np.minimum(level - low, high - level) <= 2 * limit
-        is_kept |= (variation > 0) & ~(is_extreme & (variation <= limit))
-    return is_kept
-
-
-def _levels(samples: Pixels) -> tuple[float, float, float, float]:
-    """Of cells' mean brightness, the least, greatest and mean; and how much any band varies."""
-    step = 1 + min(samples.shape[:2]) // 128
-    bands = np.ascontiguousarray(samples[::step, ::step].transpose(2, 0, 1), np.float32)
-    high, wide = (max(1, side // _CELLS) for side in bands.shape[1:])
-    whole = bands[:, : bands.shape[1] // high * high, : bands.shape[2] // wide * wide]
-    rows = whole.reshape(len(bands), -1, high, whole.shape[2]).mean(2)
-    cells = sum(rows[:, :, start::wide] for start in range(wide)) / np.float32(wide)
-    variation = max(np.ptp(cells, axis=(1, 2)).max(), bands.std((1, 2)).max())
-    grey = cells.mean(0)
-    return float(grey.min()), float(grey.max()), float(grey.mean()), float(variation)
+        picture = _Picture(item, axes, stack)
+        boxes = picture.boxes(size)
+        kept = list(compress(boxes, with_content(picture.tiles(boxes))))
+    tiling = _Tiling((picture.height, picture.width), kept, len(boxes) - len(kept))
+    return msgspec.json.encode(tiling)
 
 
 def _failing(error: UnreadableImage) -> Member:
