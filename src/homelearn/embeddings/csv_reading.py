@@ -1,0 +1,133 @@
+"""Embeddings in a CSV file, as programs and spreadsheets save them."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
+from itertools import islice
+from pathlib import Path
+
+import numpy as np
+
+from homelearn.data.csv_files import CsvLayout, Record, from_cell, not_utf_8
+from homelearn.data.labels.columns import roles_by_title
+from homelearn.embeddings.stored_rows import (
+    EmbeddingsFile,
+    RowChoice,
+    UnfitContent,
+    as_texts,
+    may_be_feature,
+    report_no_features,
+    without_counters,
+)
+
+_SUMMARY = re.compile(r"(grand |sub)?totals?:?|sum|mean|average", re.IGNORECASE)
+_WITH_POINT = re.compile(r"[-+]?[\d,]*\.\d+(e[-+]?\d+)?", re.IGNORECASE)
+
+
+def read_csv(path: Path, rows: RowChoice) -> EmbeddingsFile:
+    layout = CsvLayout.find(path, partial(_lines, path), _first_full_row)
+    if layout is None:
+        raise UnfitContent("It has no rows of 2 numbers or more.")
+    mark = _decimal_mark(layout)
+    has_header = _has_header(layout.head, mark)
+    header_rows = int(has_header)
+    first = layout.head[0]
+    titles = first if has_header else [str(index) for index in range(len(first))]
+    roles = roles_by_title(titles)
+    named = [
+        i for i, title in enumerate(titles) if i in roles.values() or not may_be_feature(title)
+    ]
+    report_no_features([titles[index] for index in named])
+    body = layout.head[header_rows:]
+    features = [
+        index
+        for index in range(len(titles))
+        if index not in named
+        and any(_number(row[index], mark) is not None for row in body if index < len(row))
+    ]
+
+    total = sum(1 for _ in layout.records(_lines(path))) - header_rows
+    wanted = np.arange(total)[rows(total, len(features))].tolist()
+    wanted_set = set(wanted)
+    records = islice(layout.records(_lines(path)), header_rows, None)
+    chosen = (record for index, record in enumerate(records) if index in wanted_set)
+    # A class or a group may be called "average".
+    captions = [i for i in range(2) if i == roles.get("path") or i not in roles.values()]
+    values = np.empty((len(wanted), len(features)))
+    texts: dict[str, list[str]] = {role: [] for role in roles}
+    for row, record in zip(values, chosen, strict=True):
+        row[:] = _numbers(record, features, titles, mark)
+        if any(_SUMMARY.fullmatch(record.cells[index].strip()) for index in captions):
+            raise UnfitContent(
+                f"Line {record.line} sums up the others, and is no embedding. Delete it."
+            )
+        for role, index in roles.items():
+            cell = record.cells[index].strip()
+            texts[role].append(cell.removeprefix("./") if role == "path" else from_cell(cell))
+    file = EmbeddingsFile(
+        values=values,
+        total_rows=total,
+        columns=[titles[index] for index in features],
+        texts={role: as_texts(cells) for role, cells in texts.items()},
+    )
+    file = without_counters(file)
+    return file if has_header else replace(file, columns=None)
+
+
+def _lines(path: Path) -> Iterator[str]:
+    with path.open(encoding="utf-8-sig", newline="") as file:
+        try:
+            yield from file
+        except UnicodeDecodeError as error:
+            raise not_utf_8(path) from error
+
+
+def _numbers(record: Record, features: list[int], titles: list[str], mark: str) -> list[float]:
+    cells = record.cells
+    try:
+        return [float(cells[index]) for index in features]
+    except ValueError:
+        pass
+    numbers = []
+    for index in features:
+        number = _number(cells[index], mark)
+        if number is None:
+            raise UnfitContent(
+                f"Line {record.line}, column {titles[index]!r}: {cells[index].strip()!r} is not a "
+                "number. Numbers take one decimal mark, and no other separator or sign."
+            )
+        numbers.append(number)
+    return numbers
+
+
+def _number(cell: str, mark: str) -> float | None:
+    try:
+        return float(cell.replace(mark, ".").replace("−", "-"))
+    except ValueError:
+        return None
+
+
+def _decimal_mark(layout: CsvLayout) -> str:
+    """Where it is the comma, spreadsheets use semicolons, or quote each number."""
+    has_points = any(_WITH_POINT.fullmatch(cell) for row in layout.head for cell in row)
+    return "." if has_points and layout.delimiter == "," else ","
+
+
+def _has_header(head: list[list[str]], mark: str) -> bool:
+    """Whether the first row has words over numbers, or counts the columns as pandas does."""
+    first = head[0]
+    for title, cell in zip(first, head[-1], strict=False):
+        if title and _number(title, mark) is None and _number(cell, mark) is not None:
+            return True
+    whole = [int(cell) for cell in first if cell.isdecimal()]
+    counts = whole in (list(range(len(whole))), list(range(1, len(whole) + 1)))
+    has_fractions = any(cell[-1:].isdecimal() and not cell.isdecimal() for cell in first)
+    return counts and len(whole) >= 2 and len(first) > 2 and not has_fractions
+
+
+def _first_full_row(rows: list[list[str]]) -> int | None:
+    if len(rows[-1]) < 2:
+        return None
+    filled = [sum(map(bool, cells)) for cells in rows]
+    return next((index for index, count in enumerate(filled) if count > max(filled) // 2), None)
