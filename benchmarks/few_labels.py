@@ -20,7 +20,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 import homelearn
-from homelearn.commands.predicting import Predictions
+from homelearn.collection.predictions import Predictions
 from homelearn.embeddings.rows import Embeddings
 
 PLOT = Path(__file__).parents[1] / "docs" / "images" / "labels.png"

@@ -7,7 +7,8 @@ from PIL import Image
 
 import homelearn
 from homelearn import HomelearnError
-from homelearn.commands import searching
+from homelearn.collection import searching
+from homelearn.commands.searching import _of_file
 from homelearn.data import array_files
 from homelearn.tasks import index
 from homelearn.tasks.unit_rows import UnitRows
@@ -49,7 +50,7 @@ def test_a_large_file_gets_an_index_that_is_never_stale(tmp_path, monkeypatch, c
     file, stored = tmp_path / "e.npz", tmp_path / ".e.npz.homelearn-index"
 
     def builds(rows):
-        searching._of_file.cache_clear()
+        _of_file.cache_clear()
         caplog.clear()
         found = homelearn.search(file, like=["7.png"]).results[0]
         assert [match["path"] for match in found] == [f"{p}.png" for p in by_cosine(rows, 7, 10)]

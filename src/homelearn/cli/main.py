@@ -33,7 +33,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
         except KeyboardInterrupt:
             return INTERRUPTED
         except (HomelearnError, OSError, MemoryError, RuntimeError) as error:
-            if (message := _message(error)) is None:
+            message = _message(error)
+            if message is None:
                 raise
             if is_first or not is_shared(error):
                 log.error(f"Error: {message}")

@@ -7,6 +7,7 @@ from typing import Any, NoReturn
 
 import homelearn
 from homelearn.config.option import Option, as_text
+from homelearn.data.labels import options as table_options
 from homelearn.data.options import DataOptions
 from homelearn.settings.sections import OPTIONS, SECTIONS
 
@@ -114,10 +115,14 @@ def parse(arguments: Sequence[str]) -> argparse.Namespace:
     for sub, out in ((train, "RUN"), (compare, "DIR --methods NAME...")):
         sub.usage = f"%(prog)s DATA --out {out} [options]"
         _add_training_options(sub, "--help-all" in arguments, with_method=sub is train)
+        _add_table_options(sub, is_shown="--help-all" in arguments)
     for sub in (inspect, evaluate, predict, search, check, audit):
         sub.add_argument("--json", action="store_true", help="print one JSON object")
     for sub in (evaluate, embed, cluster, select, predict, label, search, check, report):
         sub.add_argument("--device", help=OPTIONS["device"].help.text)
+
+    for sub in (inspect, evaluate, embed, cluster, select, predict, label, search, check):
+        _add_table_options(sub, is_shown=True)
 
     parsed = parser.parse_args(arguments)
     if parsed.command is None:
@@ -127,6 +132,14 @@ def parse(arguments: Sequence[str]) -> argparse.Namespace:
         if name in OPTIONS and isinstance(value, list):
             setattr(parsed, name, ",".join(value))
     return parsed
+
+
+def _add_table_options(parser: argparse.ArgumentParser, is_shown: bool) -> None:
+    group = parser.add_argument_group("A label table, where its headers and paths do not tell")
+    for name, text in table_options.HELP.items():
+        metavar = "FOLDER" if name == "paths_from" else "HEADER"
+        shown = text if is_shown else argparse.SUPPRESS
+        group.add_argument(table_options.flag_of(name), metavar=metavar, help=shown)
 
 
 def _add_training_options(
@@ -155,5 +168,6 @@ def _help(option: Option, show_all: bool) -> str:
     text = option.help.text + (f": {', '.join(choices)}" if choices else "")
     default = "off" if option.default is False else as_text(option.default)
     if option.help.fitted_to:
-        return f"{text} (fitted to {option.help.fitted_to}{default and '; usually '}{default})"
+        usually = f"; usually {default}" if default else ""
+        return f"{text} (fitted to {option.help.fitted_to}{usually})"
     return f"{text} (default: {default})" if default else text

@@ -6,8 +6,9 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from homelearn.commands.collection import Collection, check_count
-from homelearn.commands.sheets import sheet, write_sheet_beside
+from homelearn.collection.images import Collection
+from homelearn.collection.sheets import sheet, write_sheet_beside
+from homelearn.commands.arguments import check_count
 from homelearn.core.files import PathLike, replacing, write_whole
 from homelearn.core.messages import log
 from homelearn.core.results import Blocks, Result
@@ -90,15 +91,12 @@ def _fitted(rows: UnitRows, bits: int, method: str) -> Coder:
         )
     log.info(f"Fitting a coder of {bits} bits to {len(sample):,} images.")
     kind = FactorialCode if method == "home" else PredictabilityMinimization
-    fitted = kind(bits, n_neighbors=NEIGHBOURS, hidden_units=HIDDEN_UNITS, random_state=0).fit(
-        sample
-    )
-    arrays = zip(
-        ("hidden", "output", "hidden_bias", "output_bias"),
-        [*fitted.coefs_, *fitted.intercepts_],
-        strict=True,
-    )
-    return {"centre": rows.centre} | {name: torch.from_numpy(own).float() for name, own in arrays}
+    estimator = kind(bits, n_neighbors=NEIGHBOURS, hidden_units=HIDDEN_UNITS, random_state=0)
+    estimator.fit(sample)
+    names = ("hidden", "output", "hidden_bias", "output_bias")
+    arrays = zip(names, [*estimator.coefs_, *estimator.intercepts_], strict=True)
+    weights = {name: torch.from_numpy(array).float() for name, array in arrays}
+    return {"centre": rows.centre} | weights
 
 
 def _logits(coder: Coder, units: torch.Tensor) -> torch.Tensor:
@@ -108,14 +106,10 @@ def _logits(coder: Coder, units: torch.Tensor) -> torch.Tensor:
 
 def _sides(logits: torch.Tensor) -> list[Gallery]:
     shown = max(1, min(SHOWN, len(logits) // 2, 512 // logits.shape[1]))
-    return [
-        Gallery(
-            f"Bit {bit}",
-            f"1 in {float((own > 0).float().mean()):.0%} of the images",
-            [
-                [(p, str(side)) for p in own.topk(shown, largest=bool(side)).indices.tolist()]
-                for side in (0, 1)
-            ],
-        )
-        for bit, own in enumerate(logits.T)
-    ]
+    galleries = []
+    for bit, column in enumerate(logits.T):
+        zeros = [(index, "0") for index in column.topk(shown, largest=False).indices.tolist()]
+        ones = [(index, "1") for index in column.topk(shown).indices.tolist()]
+        note = f"1 in {float((column > 0).float().mean()):.0%} of the images"
+        galleries.append(Gallery(f"Bit {bit}", note, [zeros, ones]))
+    return galleries

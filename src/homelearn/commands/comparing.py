@@ -17,6 +17,7 @@ from homelearn.core.ledger import write_aside
 from homelearn.core.messages import log
 from homelearn.core.results import Blocks, Result
 from homelearn.core.text import printable
+from homelearn.data.labels.options import TableOptions
 from homelearn.data.sources.opening import open_source
 from homelearn.data.sources.source import Source
 from homelearn.errors import HomelearnError, is_shared
@@ -75,17 +76,17 @@ def compare(
 
     The same call again goes on where this one stopped. A failed run is named in the result.
     """
-    names = [
-        OPTIONS["method"].checked(m) for m in ([methods] if isinstance(methods, str) else methods)
-    ]
-    results: dict[str, list[Measures]] = {name: [] for name in names}
+    listed = [methods] if isinstance(methods, str) else methods
+    results: dict[str, list[Measures]] = {OPTIONS["method"].checked(name): [] for name in listed}
+    table = TableOptions.taken_from(options)
     given = (read_config(Path(config)) if config else {}) | checked(options)
     plans = _plans(Path(out), list(results), seeds, given)
     failures = {}
-    runtime = plans[0][1].runtime
+    _, shared = plans[0]
+    runtime = shared.runtime
     deadline = time.monotonic() + seconds(runtime.max_time)
     with claim(runtime.device) as hardware:
-        source = open_source(data, plans[0][1].data.tile, plans[0][1].data.axes)
+        source = open_source(data, shared.data.tile, shared.data.axes, table=table)
         labelled_split(source)
         for run, choices in plans:
             (is_late,) = hardware.ranks.anyone([time.monotonic() >= deadline], hardware.device)
@@ -99,8 +100,9 @@ def compare(
                     raise
                 failures[run.path.name] = printable(error)
                 log.warning(f"{run.path.name} failed: {printable(error)}")
-            else:
-                results[choices.run.method] += [result] if result else []
+                continue
+            if result:
+                results[choices.run.method].append(result)
         unfinished = len(plans) - len(failures) - sum(map(len, results.values()))
         comparison = Comparison(results=results, failures=failures, unfinished=unfinished)
         hardware.ranks.from_first(lambda: _write(Path(out), comparison))
@@ -113,7 +115,8 @@ def _plans(
     """Seed by seed, so that a comparison that is cut short still has every method."""
     if seeds < 1 or not methods:
         raise HomelearnError("A comparison needs 1 or more of --methods and of --seeds.")
-    if useless := sorted(set(given).intersection(*map(foreign_options, methods))):
+    useless = sorted(set(given).intersection(*map(foreign_options, methods)))
+    if useless:
         raise HomelearnError(f"{OPTIONS[useless[0]].flag} applies to none of these methods.")
     plans = []
     for seed in range(given.get("seed", 0), given.get("seed", 0) + seeds):
@@ -151,8 +154,9 @@ def _finish(
         write_whole(file, json.dumps({"data": state, "result": result}))
         return result
 
-    if result := hardware.ranks.from_first(stored):
-        return result
+    earlier = hardware.ranks.from_first(stored)
+    if earlier:
+        return earlier
     fit_run(run, source, choices, hardware, deadline)
     return hardware.ranks.from_first(scored)
 
@@ -163,7 +167,8 @@ def _write(out: Path, comparison: Comparison) -> None:
         [method, len(results), *(n for m in MEASURES for n in comparison.summary(method, m))]
         for method, results in comparison.results.items()
     ]
-    csv.writer(text := io.StringIO()).writerows([header, *rows])
+    text = io.StringIO()
+    csv.writer(text).writerows([header, *rows])
     table = write_aside(out / "results.csv", text.getvalue().encode())
     plot = write_aside(out / "results.png", plot_comparison(comparison.results, MEASURES))
     log.info(f"Wrote {table.name} and {plot.name} in {out}")

@@ -46,7 +46,8 @@ class Demo(Evaluation):
 
 def demo(out: PathLike = "homelearn-demo") -> Demo:
     """Train on bundled digits in the folder `out`, score that, and classify from few labels."""
-    _write_digits(folder := Path(out) / "digits")
+    folder = Path(out) / "digits"
+    _write_digits(folder)
     run = train(folder, out, **SETTINGS)
     return Demo(**evaluate(run, folder), walk=_walk(run, folder))
 
@@ -54,11 +55,12 @@ def demo(out: PathLike = "homelearn-demo") -> Demo:
 def _write_digits(folder: Path) -> None:
     digits = load_digits()
     pixels = (digits.images * 255 / 16).round().astype(np.uint8)
-    for place, index in enumerate(generator(0, "digits").permutation(len(pixels))):
-        split = "test" if place < TEST_IMAGES else "train"
+    for position, index in enumerate(generator(0, "digits").permutation(len(pixels))):
+        split = "test" if position < TEST_IMAGES else "train"
         file = folder / split / str(digits.target[index]) / f"{index:04}.png"
         if not (file.exists() and file.stat().st_size):
-            Image.fromarray(pixels[index]).save(content := io.BytesIO(), "PNG")
+            content = io.BytesIO()
+            Image.fromarray(pixels[index]).save(content, "PNG")
             file.parent.mkdir(parents=True, exist_ok=True)
             file.write_bytes(content.getvalue())
 
@@ -66,14 +68,14 @@ def _write_digits(folder: Path) -> None:
 def _walk(run: Run, folder: Path) -> list[str]:
     # The folders' names stand in for a person who labels.
     chosen = [folder / path for path in select(run, folder, LABELS).paths]
-    guessed = predict(run, folder, (chosen, [file.parent.name for file in chosen]))
-    pairs = zip(guessed.paths, guessed.predicted, strict=True)
+    result = predict(run, folder, (chosen, [file.parent.name for file in chosen]))
+    pairs = zip(result.paths, result.predicted, strict=True)
     right = np.mean([Path(path).parent.name == digit for path, digit in pairs])
     label = ["homelearn", "label", str(run), str(folder), "--labels", str(run.path / "labels.csv")]
     return [
         f"`cluster` finds {cluster(run, folder)}",
         f"`select` chose {LABELS} images. With their labels, `predict` gets {right:.1%} of the "
-        f"other {len(guessed.paths)} right.",
+        f"other {len(result.paths)} right.",
         f"The report is {run.report_file}. To label the digits yourself, run:",
         shlex.join(label),
     ]

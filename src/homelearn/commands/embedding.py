@@ -2,15 +2,18 @@
 
 from contextlib import nullcontext
 from pathlib import Path
+from typing import Unpack
 
 from torch import nn
 
+from homelearn.collection.images import Collection
+from homelearn.collection.reader import Reader
+from homelearn.commands.arguments import check_output
 from homelearn.commands.coding import Codes, encode
-from homelearn.commands.collection import Collection, Reader
-from homelearn.commands.outputs import check_output
 from homelearn.core.files import PathLike
 from homelearn.core.messages import log
 from homelearn.core.ranks import Ranks
+from homelearn.data.labels.options import TableKeywords, TableOptions
 from homelearn.data.reading import Skipped
 from homelearn.embeddings.computing import collected, shared_batches
 from homelearn.embeddings.rows import Embeddings
@@ -29,6 +32,7 @@ def embed(
     device: str = "auto",
     network: nn.Module | None = None,
     distributed: bool = False,
+    **table: Unpack[TableKeywords],
 ) -> Embeddings | Codes:
     """A row for each readable image of `data`. `out` is a .npz, .parquet or .csv file.
 
@@ -36,10 +40,10 @@ def embed(
     With `distributed`, every process of torchrun makes this call, and they share the images.
     """
     reader = Reader(Run(run, network), device)
-    collection = Collection(source := reader.open(data), reader)
+    source = reader.open(data, TableOptions(**table))
     check_output(out, SUFFIXES if bits is None else [".npz"], source.inputs())
     if bits is not None:
-        return encode(collection, bits, coder, out)
+        return encode(Collection(source, reader), bits, coder, out)
     with claim(device) if distributed else nullcontext() as hardware:
         ranks = hardware.ranks if hardware else Ranks()
         embedder = reader.embedder

@@ -1,19 +1,21 @@
 """`evaluate`: a run's scores on labelled images, beside what they were without training."""
 
 from dataclasses import replace
+from typing import NamedTuple, Unpack
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import nn
 
-from homelearn.commands.collection import Collection, Reader
-from homelearn.commands.loading import open_encoder
+from homelearn.collection.images import Collection
+from homelearn.collection.reader import Reader, open_encoder
 from homelearn.core.files import PathLike
 from homelearn.core.messages import log
 from homelearn.core.results import Blocks
 from homelearn.core.seeds import generator
 from homelearn.core.text import some_of
+from homelearn.data.labels.options import TableKeywords, TableOptions
 from homelearn.data.reading import Skipped
 from homelearn.data.sources.source import Source, Split
 from homelearn.embeddings.computing import embed_all, embedder_of, storing_embedder
@@ -24,6 +26,7 @@ from homelearn.reports.verdict import fallen_scores
 from homelearn.runs.folder import Run
 from homelearn.tasks.accuracy import ByClass, Interval, with_interval
 from homelearn.tasks.classifier import Examples, estimate_accuracy
+from homelearn.tasks.copies import find_copies, merged_groups
 from homelearn.tasks.folds import held_out_rounds
 from homelearn.tasks.health import effective_rank
 from homelearn.tasks.scores import Scores, hold_out, number_classes, score_table
@@ -58,24 +61,36 @@ class Evaluation(Scores, ByClass):
         columns: dict[str, Scores] = {"Trained": self}
         if self.without_leaks:
             columns["Without leaks"] = self.without_leaks
-        fallen = ""
+        blocks: Blocks = []
         if self.untrained and self.raw_pixels:
             baseline = PUBLISHED if self.pretrained else UNTRAINED
             columns |= {baseline.title: self.untrained, "Raw pixels": self.raw_pixels}
             fallen = fallen_scores(self.by_title(), self.untrained.by_title(), baseline)
-        rounds = f" at first, and {self.scored_images} in all" * (
-            self.scored_images > self.test_images
-        )
-        of_predict = with_interval(self.accuracy, self.accuracy_interval)
+            if fallen:
+                blocks.append(fallen)
+        blocks.append(score_table(columns))
+        if self.accuracy is not None:
+            of_predict = with_interval(self.accuracy, self.accuracy_interval)
+            blocks.append(f"The classifier of `predict`: {of_predict}.")
+        scored = f"{self.test_images} images scored"
+        if self.scored_images > self.test_images:
+            scored += f" at first, and {self.scored_images} in all"
         return [
-            *([fallen] if fallen else []),
-            score_table(columns),
-            *([f"The classifier of `predict`: {of_predict}."] if self.accuracy is not None else []),
+            *blocks,
             "The linear probe, by class:",
             *self.class_blocks(),
-            f"{self.classes} classes, {self.train_images} labels, "
-            f"{self.test_images} images scored{rounds}. {self.note}",
+            f"{self.classes} classes, {self.train_images} labels, {scored}. {self.note}",
         ]
+
+
+class LabelledSplit(NamedTuple):
+    known: list[int]
+    """The images whose labels are learned from."""
+    tested: list[int]
+    """Empty where parts of `known` are held out."""
+    name: str
+    unlearned: list[str]
+    """The classes that only the tested split has."""
 
 
 def evaluate(
@@ -85,34 +100,30 @@ def evaluate(
     baselines: bool = True,
     device: str = "auto",
     network: nn.Module | None = None,
+    **table: Unpack[TableKeywords],
 ) -> Evaluation:
     """kNN, linear-probe and few-label accuracy in percent, as `homelearn eval --json` prints.
 
     `data` is a path with labels, or a pair (images, labels).
     """
-    reader = Reader(folder := Run(run, network), device)
-    manifest = folder.manifest()
-    source = reader.open(data)
-    known, tested, split, unlearned = labelled_split(source)
-    collection = Collection(source, reader).only(sorted([*known, *tested]))
-    features = [(embedded := collection.embedded).embeddings]
-    if baselines:
-        untrained = open_encoder(folder, device, initial=True)
-        initial = storing_embedder(untrained, folder.store_folder, "initial")
-        for other in (initial, embedder_of(raw_pixels(manifest))):
-            features.append(embed_all(other, source, embedded.indices, Skipped(0)).embeddings)
-    if not all(np.isfinite(own).all() for own in features):
+    reader = Reader(Run(run, network), device)
+    source = reader.open(data, TableOptions(**table))
+    split = labelled_split(source)
+    collection = Collection(source, reader).only(sorted([*split.known, *split.tested]))
+    embedded = collection.embedded
+    features = [embedded.embeddings, *(_baselines(collection, reader) if baselines else ())]
+    if not all(np.isfinite(rows).all() for rows in features):
         raise HomelearnError(f"The encoder of {run} gives values that are not finite.")
 
     fingerprints = collection.fingerprints()
-    classes, labels = number_classes(embedded.labels)
     assert fingerprints is not None
-    groups = collection.groups(fingerprints)
-    is_test = np.isin(embedded.indices, tested)
-    rounds = [torch.from_numpy(is_test)] if tested else held_out_rounds(labels, groups)
-    if tested and (is_test.all() or not is_test.any()):
+    groups = merged_groups(find_copies(embedded.embeddings, fingerprints), embedded.groups)
+    classes, labels = number_classes(embedded.labels)
+    is_test = np.isin(collection.in_source, split.tested)
+    if split.tested and (is_test.all() or not is_test.any()):
         raise HomelearnError(f"Too few labelled images of {source.description} can be read.")
-    outcomes = [hold_out(own, labels, rounds) for own in features] if rounds else []
+    rounds = [torch.from_numpy(is_test)] if split.tested else held_out_rounds(labels, groups)
+    outcomes = [hold_out(rows, labels, rounds) for rows in features] if rounds else []
     if not outcomes or not outcomes[0].testable.any():
         raise HomelearnError(
             "Nothing can be held out for scoring: no class has 2 labelled images that are of "
@@ -120,24 +131,29 @@ def evaluate(
         )
 
     trained = outcomes[0]
-    is_leaked = np.isin(groups[trained.indices], groups[~is_test]) & bool(tested)
-    by_class = trained.by_class(classes, groups)
-    examples = Examples(torch.from_numpy(features[0]), embedded.labels, groups)
-    estimate = None if tested else estimate_accuracy(examples)
-    seen = _count_seen(folder, fingerprints["digest"][trained.indices])
+    scored = trained.indices
+    rows = torch.from_numpy(embedded.embeddings)
+    is_leaked = np.zeros(len(scored), bool)
+    estimate = None
+    if split.tested:
+        is_leaked = np.isin(groups[scored], groups[~is_test])
+    else:
+        estimate = estimate_accuracy(Examples(rows, embedded.labels, groups))
     has_clean_part = is_leaked.any() and not is_leaked.all()
+    by_class = trained.by_class(classes, groups)
+    seen = _count_seen(reader.run, fingerprints["digest"][scored])
     notes = [
-        _split_note(split, len(rounds), len(groups) - len(np.unique(groups))),
-        _leak_note(int(is_leaked.sum()), len(is_leaked)),
-        _seen_note(seen, len(trained.indices)),
+        _split_note(split.name, len(rounds), len(groups) - len(np.unique(groups))),
+        _leak_note(int(is_leaked.sum()), len(scored)),
+        _seen_note(seen, len(scored)),
     ]
     return Evaluation(
         **trained.scores(groups),
-        **replace(by_class, untested=[*by_class.untested, *unlearned]),
-        effective_rank=round(effective_rank(torch.from_numpy(features[0][trained.indices])), 1),
+        **replace(by_class, untested=[*by_class.untested, *split.unlearned]),
+        effective_rank=round(effective_rank(rows[scored]), 1),
         untrained=outcomes[1].scores(groups) if baselines else None,
         raw_pixels=outcomes[2].scores(groups) if baselines else None,
-        pretrained=manifest.published is not None,
+        pretrained=reader.run.manifest().published is not None,
         accuracy=estimate.accuracy if estimate else None,
         accuracy_interval=estimate.accuracy_interval if estimate else None,
         leaked_images=int(is_leaked.sum()),
@@ -146,27 +162,15 @@ def evaluate(
         classes=len(classes),
         train_images=int((~rounds[0]).sum()),
         test_images=int(rounds[0].sum()),
-        scored_images=len(trained.indices),
-        split=split,
+        scored_images=len(scored),
+        split=split.name,
         note=" ".join(filter(None, notes)),
     )
 
 
-def labelled_split(source: Source) -> tuple[list[int], list[int], str, list[str]]:
-    """The images whose labels are used; any split that is scored; its name; classes only in it."""
-    everyone = source.labelled()
-
-    def labelled(split: Split) -> list[int]:
-        indices = [index for index in everyone if source.splits[index] == split]
-        if len(indices) > MOST_IMAGES_A_SPLIT:
-            log.warning(
-                f"Using a seeded {MOST_IMAGES_A_SPLIT} of the {len(indices)} {split} images."
-            )
-            drawn = generator(0, "evaluated").choice(indices, MOST_IMAGES_A_SPLIT, replace=False)
-            return sorted(drawn.tolist())
-        return indices
-
-    known = labelled("train")
+def labelled_split(source: Source) -> LabelledSplit:
+    labelled = source.labelled()
+    known = _of_split(source, labelled, "train")
     classes = {source.labels[index] for index in known}
     if len(classes) < 2:
         raise HomelearnError(
@@ -176,17 +180,41 @@ def labelled_split(source: Source) -> tuple[list[int], list[int], str, list[str]
         )
     splits: tuple[Split, ...] = ("test", "val")
     for split in splits:
-        if tested := labelled(split):
-            unlearned = sorted(map(str, {source.labels[index] for index in tested} - classes))
-            if unlearned:
-                names = some_of(unlearned)
-                log.warning(
-                    f"Left out, as seen only in the {split} split and never in train: {names}"
-                )
-            if not (tested := [index for index in tested if source.labels[index] in classes]):
-                raise HomelearnError(f"The train and {split} splits have no class in common.")
-            return known, tested, split, unlearned
-    return known, [], HELD_OUT, []
+        tested = _of_split(source, labelled, split)
+        if not tested:
+            continue
+        unlearned = sorted(map(str, {source.labels[index] for index in tested} - classes))
+        if unlearned:
+            names = some_of(unlearned)
+            log.warning(f"Left out, as seen only in the {split} split and never in train: {names}")
+        tested = [index for index in tested if source.labels[index] in classes]
+        if not tested:
+            raise HomelearnError(f"The train and {split} splits have no class in common.")
+        return LabelledSplit(known, tested, split, unlearned)
+    return LabelledSplit(known, [], HELD_OUT, [])
+
+
+def _of_split(source: Source, labelled: list[int], split: Split) -> list[int]:
+    indices = [index for index in labelled if source.splits[index] == split]
+    if len(indices) <= MOST_IMAGES_A_SPLIT:
+        return indices
+    log.warning(f"Using a seeded {MOST_IMAGES_A_SPLIT} of the {len(indices)} {split} images.")
+    drawn = generator(0, "evaluated").choice(indices, MOST_IMAGES_A_SPLIT, replace=False)
+    return sorted(drawn.tolist())
+
+
+def _baselines(collection: Collection, reader: Reader) -> list[NDArray[np.float32]]:
+    """The same images' features before training, and their raw pixels."""
+    untrained = open_encoder(reader.run, reader.device, initial=True)
+    embedders = (
+        storing_embedder(untrained, reader.run.store_folder, "initial"),
+        embedder_of(raw_pixels(reader.run.manifest())),
+    )
+    indices = collection.embedded.indices
+    return [
+        embed_all(embedder, collection.source, indices, Skipped(0)).embeddings
+        for embedder in embedders
+    ]
 
 
 def _count_seen(run: Run, digests: NDArray[np.int64]) -> int | None:
@@ -197,10 +225,12 @@ def _count_seen(run: Run, digests: NDArray[np.int64]) -> int | None:
 def _split_note(split: str, rounds: int, grouped: int) -> str:
     if split != HELD_OUT:
         return f"Scored on the {split} split."
-    parts = f"{rounds} seeded, stratified parts are in turn"
-    parts = "a seeded, stratified fifth is" if rounds == 1 else parts
-    together = f" {grouped} images stay with a copy of theirs, or with their group." * bool(grouped)
-    return f"There is no labelled test split, so {parts} held out.{together}"
+    several = f"{rounds} seeded, stratified parts are in turn"
+    parts = "a seeded, stratified fifth is" if rounds == 1 else several
+    note = f"There is no labelled test split, so {parts} held out."
+    if grouped:
+        note += f" {grouped} images stay with a copy of theirs, or with their group."
+    return note
 
 
 def _leak_note(leaked: int, scored: int) -> str:

@@ -77,7 +77,8 @@ def export(
             "timm's model is the backbone alone. For the features of `embed`, use the code in "
             "README.md, which adds the adapter, or --format onnx, which holds all of it."
         )
-    log.info(result := Export(path=str(out), format=format))
+    result = Export(path=str(out), format=format)
+    log.info(result)
     return result
 
 
@@ -94,11 +95,8 @@ def _check_folder(out: Path, source: str) -> None:
 def _card(run: Run | None, facts: dict[str, Any]) -> str:
     if run:
         manifest = run.manifest()
-        facts = (
-            manifest.settings.to_dict()
-            | facts
-            | {"images": manifest.images, "step": run.saved_step()}
-        )
+        progress = {"images": manifest.images, "step": run.saved_step()}
+        facts = manifest.settings.to_dict() | facts | progress
     loader = jinja2.PackageLoader("homelearn.exports", ".")
     template = jinja2.Environment(loader=loader, trim_blocks=True).get_template("card.md")
     return template.render(facts, flat_variance=FLAT_IMAGE_VARIANCE)

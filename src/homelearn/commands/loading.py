@@ -5,9 +5,8 @@ from typing import Any
 
 from torch import nn
 
+from homelearn.collection.reader import open_encoder
 from homelearn.core.files import PathLike
-from homelearn.core.messages import log
-from homelearn.models.encoder import StoredEncoder
 from homelearn.runs.folder import Run
 from homelearn.runs.model_folder import is_model, load_model
 
@@ -23,12 +22,3 @@ def load(
     if is_model(Path(run)):
         return load_model(Path(run), device, network)
     return open_encoder(Run(run, network), device, initial).built()
-
-
-def open_encoder(run: Run, device: str, initial: bool = False) -> StoredEncoder:
-    encoder = run.stored_encoder(device, initial)
-    if not (initial or run.is_finished):
-        step = run.saved_step()
-        steps = run.manifest().steps
-        log.warning(f"{run} is unfinished: this is its encoder at step {step} of {steps}.")
-    return encoder

@@ -3,43 +3,33 @@
 import os
 from collections.abc import Sequence
 from contextlib import suppress
-from functools import cached_property, lru_cache
+from functools import lru_cache
 from pathlib import Path
-from typing import Any, Self, TypedDict
+from typing import Any, NamedTuple, TypedDict, Unpack
 
 import numpy as np
 import torch
-import torch.nn.functional as F
-from numpy.typing import NDArray
 from torch import Tensor, nn
 
-from homelearn.commands.collection import (
+from homelearn.collection.images import (
     THUMBNAIL_SIZE,
-    Collection,
     Given,
-    check_count,
     open_collection,
+    ready_collection,
 )
-from homelearn.commands.outputs import check_output
+from homelearn.collection.searching import Hit, Neighbours
+from homelearn.commands.arguments import check_count, check_output
 from homelearn.core.files import PathLike, write_whole
 from homelearn.core.messages import log
 from homelearn.core.results import Blocks, Result
 from homelearn.core.stamps import file_stamp
 from homelearn.data.images.raster import UnreadableImage
-from homelearn.data.sources.table_join import Finder
-from homelearn.embeddings.index_file import stored_index
+from homelearn.data.labels.finder import ImageFinder
+from homelearn.data.labels.options import TableKeywords, TableOptions
 from homelearn.embeddings.rows import Embeddings
 from homelearn.errors import HomelearnError
 from homelearn.reports.pictures import data_uri, picture
 from homelearn.reports.sheet import Gallery, render_sheet
-from homelearn.tasks.copies import find_copies
-from homelearn.tasks.index import Index, nearest
-from homelearn.tasks.unit_rows import UnitRows
-
-MOST_EXACT_NUMBERS = 2**26
-PROBED_SHARE = 0.12
-CANDIDATES = 400
-MOST_COPIES_PASSED = 20_000
 
 
 class Match(TypedDict):
@@ -53,10 +43,11 @@ class Matches(Result):
     """For each query, the best first."""
 
     def blocks(self) -> Blocks:
-        return [
-            [[f"Like {query}", "Similarity"], *([m["path"], f"{m['similarity']:.3f}"] for m in own)]
-            for query, own in zip(self.queries, self.results, strict=True)
-        ]
+        tables: Blocks = []
+        for query, matches in zip(self.queries, self.results, strict=True):
+            rows = [[match["path"], f"{match['similarity']:.3f}"] for match in matches]
+            tables.append([[f"Like {query}", "Similarity"], *rows])
+        return tables
 
 
 def search(
@@ -69,169 +60,133 @@ def search(
     copies: bool = True,
     device: str = "auto",
     network: nn.Module | None = None,
+    **table: Unpack[TableKeywords],
 ) -> Matches:
     """The `count` images nearest by cosine to each of `like`. `out` is an HTML contact sheet."""
     check_output(out, [".html"], [])
-    return open_search(run, data, device=device, network=network)(
-        like, out, count=count, copies=copies
-    )
+    searcher = open_search(run, data, device=device, network=network, **table)
+    return searcher(like, out, count=count, copies=copies)
 
 
 def open_search(
-    run: Given, data: object = None, *, device: str = "auto", network: nn.Module | None = None
+    run: Given,
+    data: object = None,
+    *,
+    device: str = "auto",
+    network: nn.Module | None = None,
+    **table: Unpack[TableKeywords],
 ) -> "Searcher":
     """`search` for one collection, which stays open for many queries."""
-    if data is None and not isinstance(run, Embeddings) and os.path.isfile(run):
+    if data is None and not table and not isinstance(run, Embeddings) and os.path.isfile(run):
         return _of_file(Path(run).absolute(), file_stamp(os.stat(run)))
-    return Searcher.of(open_collection(run, data, device, network))
+    return Searcher(Neighbours(open_collection(run, data, device, network, TableOptions(**table))))
 
 
 @lru_cache(maxsize=1)
 def _of_file(path: Path, stamp: str) -> "Searcher":
-    collection = open_collection(path, None, "cpu", None)
-    return Searcher(collection, path.with_name(f".{path.name}.homelearn-index"), stamp)
+    index_file = path.with_name(f".{path.name}.homelearn-index")
+    return Searcher(Neighbours(ready_collection(path), index_file, stamp))
+
+
+class _Query(NamedTuple):
+    name: str
+    row: Tensor
+    item: object = None
+    """The image itself, if there are pixels."""
 
 
 class Searcher:
-    def __init__(self, collection: Collection, index_file: Path | None, stamp: str) -> None:
-        """`stamp` changes when the embeddings do. Without one, they are read to tell."""
-        self._collection = collection
-        self._index_file = index_file
-        self._stamp = stamp
-
-    @classmethod
-    def of(cls, collection: Collection) -> Self:
-        reader = collection.reader
-        return cls(collection, reader.run.store_folder / "search.index" if reader else None, "")
+    def __init__(self, neighbours: Neighbours) -> None:
+        self._neighbours = neighbours
+        self._collection = neighbours.collection
+        self._finder: ImageFinder | None = None
 
     def __call__(
         self, like: object, out: PathLike | None = None, *, count: int = 10, copies: bool = True
     ) -> Matches:
         """`like` holds paths in the collection, or images, or rows for ready embeddings."""
-        is_one = (
-            isinstance(like, str | os.PathLike)
-            or hasattr(like, "mode")
-            or getattr(like, "ndim", 0) == (3 if self._collection.reader else 1)
-        )
-        queries = [like] if is_one else list(like if like is not None else ())  # type: ignore[call-overload]
-        if not queries:
+        given = self._as_list(like)
+        if not given:
             raise HomelearnError("Give --like one image or more.")
         count = check_count(count)
-        names = [_name(query, n) for n, query in enumerate(queries)]
-        asked = [self._asked(query, name) for query, name in zip(queries, names, strict=True)]
-        found = [
-            self.nearest(row, count) if copies else self._without_copies(row, item, count)
-            for row, item in asked
-        ]
-        paths = self._collection.embedded.paths
-        results = [[Match(path=paths[p], similarity=round(s, 6)) for p, s in own] for own in found]
+        queries = [self._query(each, number) for number, each in enumerate(given)]
+        hits = [self._hits(query, count, copies) for query in queries]
         if out is not None:
             check_output(out, [".html"], [])
-            write_whole(Path(out), self._sheet(names, [item for _, item in asked], found))
+            write_whole(Path(out), self._sheet(queries, hits))
             log.info(f"Wrote the pictures to {out}")
-        return Matches(queries=names, results=results)
+        results = [[self._match(hit) for hit in of_query] for of_query in hits]
+        return Matches(queries=[query.name for query in queries], results=results)
 
-    def nearest(self, row: Tensor, count: int) -> list[tuple[int, float]]:
-        """Indices and cosines."""
-        query = F.normalize(row[None])
-        count = min(count, len(self._rows))
-        if isinstance(self._searched, Tensor):
-            similarities, places = nearest(query, self._searched, count)
-        else:
-            probes = max(8, int(PROBED_SHARE * self._searched.lists.nlist))
-            similarities, places = self._searched.search(
-                query, count, probes, 2 + CANDIDATES // count
-            )
-        pairs = zip(places[0].tolist(), similarities[0].clamp(max=1).tolist(), strict=True)
-        return [(place, similarity) for place, similarity in pairs if similarity > -2]
+    def _as_list(self, like: Any) -> list[object]:
+        if like is None:
+            return []
+        axes_of_one = 3 if self._collection.reader else 1
+        is_image = hasattr(like, "mode") or getattr(like, "ndim", 0) == axes_of_one
+        return [like] if is_image or isinstance(like, str | os.PathLike) else list(like)
 
-    @cached_property
-    def _rows(self) -> UnitRows:
-        rows = self._collection.embedded.embeddings
-        return UnitRows(rows, centre=torch.zeros(rows.shape[1]))
-
-    @cached_property
-    def _searched(self) -> Tensor | Index:
-        if self._rows.rows.size <= MOST_EXACT_NUMBERS:
-            return self._rows[:]
-        return stored_index(self._rows, self._index_file, self._stamp)
-
-    @cached_property
-    def _finder(self) -> Finder:
-        return Finder(self._collection.source.names, self._collection.source.root)
-
-    @cached_property
-    def _places(self) -> dict[str, int]:
-        return {name: place for place, name in enumerate(self._collection.embedded.paths)}
-
-    def _asked(self, query: object, name: str) -> tuple[Tensor, object]:
-        """Its row, and the image itself if there are pixels."""
+    def _query(self, given: object, number: int) -> _Query:
         reader = self._collection.reader
         source = self._collection.source
-        is_path = isinstance(query, str | os.PathLike)
-        if is_path and not (reader and os.path.isfile(name)):
-            matches = [name] if not reader and name in self._places else self._finder.matches(name)
-            if len(matches) != 1:
-                problem = "names several images" if matches else "is no file, and no image"
-                raise HomelearnError(f"The query {name} {problem} of {source.description}.")
+        name = str(number)
+        if isinstance(given, str | os.PathLike):
+            name = str(os.fspath(given))
             if not reader:
-                return self._rows.raw(self._places[matches[0]]), None
-            query = next(source.fetch([source.names.index(matches[0])]))
+                index = self._collection.index_of[self._image_named(name)]
+                return _Query(name, self._neighbours.rows.raw(index))
+            if not os.path.isfile(name):
+                given = next(source.fetch([source.names.index(self._image_named(name))]))
         if not reader:
-            with suppress(ValueError, TypeError):
-                if (
-                    row := torch.tensor(np.array(query, np.float32))
-                ).shape == self._rows.centre.shape:
-                    return row, None
-            raise HomelearnError(
-                f"Query {name} is no path, and no row of {len(self._rows.centre)}."
-            )
+            return _Query(name, self._as_row(given, name))
         try:
-            return torch.from_numpy(
-                reader.embedder.infer(reader.embedder.read(query)[None])[0]
-            ), query
+            pixels = reader.embedder.read(given)
         except UnreadableImage as error:
             raise HomelearnError(f"Cannot read the query {name}: {error}") from error
+        return _Query(name, torch.from_numpy(reader.embedder.infer(pixels[None])[0]), given)
 
-    def _without_copies(self, row: Tensor, item: object, count: int) -> list[tuple[int, float]]:
-        """Neither of the query, nor of a better match."""
-        collection = self._collection
-        wanted = 2 * count + 30
-        while True:
-            found = self.nearest(row, wanted)
-            places = [place for place, _ in found]
-            fingerprints: NDArray[Any] | None = collection.fingerprints(places)
-            if collection.reader and fingerprints is not None:
-                own = collection.reader.fingerprinter.read(item)
-                fingerprints = np.concatenate([own[None], fingerprints])
-            groups = find_copies(torch.cat([row[None], self._rows.raw(places)]), fingerprints)
-            kept = [each for n, each in enumerate(found, 1) if groups[n] == n]
-            if len(kept) >= count or len(found) < wanted or wanted > MOST_COPIES_PASSED:
-                return kept[:count]
-            wanted *= 8
+    def _image_named(self, path: str) -> str:
+        source = self._collection.source
+        if not self._collection.reader and path in self._collection.index_of:
+            return path
+        self._finder = self._finder or ImageFinder(source.names, source.root)
+        exact = self._finder.exact(path)
+        if exact:
+            return exact
+        names, move = self._finder.by_ending(path)
+        if move or len(names) != 1:
+            problem = "is no file, and no image" if move or not names else "names several images"
+            raise HomelearnError(f"The query {path} {problem} of {source.description}.")
+        return names[0]
 
-    def _sheet(
-        self,
-        names: Sequence[str],
-        items: Sequence[object],
-        found: Sequence[list[tuple[int, float]]],
-    ) -> bytes:
+    def _as_row(self, given: object, name: str) -> Tensor:
+        width = len(self._neighbours.rows.centre)
+        with suppress(ValueError, TypeError):
+            row = torch.tensor(np.array(given, np.float32))
+            if row.shape == (width,):
+                return row
+        raise HomelearnError(f"Query {name} is no path, and no row of {width}.")
+
+    def _hits(self, query: _Query, count: int, copies: bool) -> list[Hit]:
+        if copies:
+            return self._neighbours.nearest(query.row, count)
+        return self._neighbours.nearest_without_copies(query.row, query.item, count)
+
+    def _match(self, hit: Hit) -> Match:
+        path = self._collection.embedded.paths[hit.image]
+        return Match(path=path, similarity=round(hit.similarity, 6))
+
+    def _sheet(self, queries: Sequence[_Query], hits: Sequence[list[Hit]]) -> bytes:
         collection = self._collection
+        pictures = collection.thumbnails([hit.image for of_query in hits for hit in of_query])
+        names = list(collection.embedded.paths)
         galleries = []
-        pictures = collection.pictures([place for own in found for place, _ in own])
-        for place, (name, item, own) in enumerate(
-            zip(names, items, found, strict=True), len(collection)
-        ):
+        for query, of_query in zip(queries, hits, strict=True):
+            index = len(names)
+            names.append(query.name)
             if collection.reader:
                 how = collection.reader.embedder.preprocessing
-                pictures[place] = data_uri(picture(item, how, THUMBNAIL_SIZE))
-            row = [(place, "The query"), *((p, f"{similarity:.3f}") for p, similarity in own)]
-            galleries.append(Gallery(f"Like {name}", "", [row]))
-        paths = [*collection.embedded.paths, *names]
-        return render_sheet(
-            "Search", "Each query, then the most similar images.", galleries, paths, pictures
-        )
-
-
-def _name(query: object, number: int) -> str:
-    return str(os.fspath(query)) if isinstance(query, str | os.PathLike) else str(number)
+                pictures[index] = data_uri(picture(query.item, how, THUMBNAIL_SIZE))
+            captions = [(hit.image, f"{hit.similarity:.3f}") for hit in of_query]
+            galleries.append(Gallery(f"Like {query.name}", "", [[(index, "The query"), *captions]]))
+        note = "Each query, then the most similar images."
+        return render_sheet("Search", note, galleries, names, pictures)

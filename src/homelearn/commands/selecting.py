@@ -1,32 +1,28 @@
 """`select`: the images most worth labelling."""
 
 from pathlib import Path
+from typing import Unpack
 
-import numpy as np
-import torch
 from torch import nn
 
-from homelearn.commands.collection import Given, check_count, open_collection
-from homelearn.commands.labels import Labels, open_labels
-from homelearn.commands.outputs import check_output
-from homelearn.commands.sheets import sheet, write_sheet_beside
+from homelearn.collection.choosing import worth_labelling
+from homelearn.collection.fitted import Fitted
+from homelearn.collection.images import Collection, Given, open_collection
+from homelearn.collection.labels import open_labels, options_for_data
+from homelearn.collection.sheets import sheet, write_sheet_beside
+from homelearn.commands.arguments import check_count, check_output
 from homelearn.core.files import PathLike
 from homelearn.core.messages import log
 from homelearn.core.results import Blocks, Result
 from homelearn.core.text import some_of
 from homelearn.data.csv_files import path_cell, write_csv
+from homelearn.data.labels.editing import table_lock
+from homelearn.data.labels.options import TableKeywords, TableOptions
 from homelearn.errors import HomelearnError
 from homelearn.reports.sheet import Gallery
-from homelearn.tasks.classifier import Classifier
-from homelearn.tasks.copies import find_copies
-from homelearn.tasks.index import nearest
-from homelearn.tasks.selection import choose
-from homelearn.tasks.unit_rows import Indices, directions, sample_of
 
 HEADER = ["path", "label"]
 MOST_SHOWN = 2000
-# Whether two images are copies is judged against others that are merely alike.
-_BYSTANDERS = 200
 
 
 class Selection(Result):
@@ -46,56 +42,41 @@ def select(
     labelled: object = None,
     device: str = "auto",
     network: nn.Module | None = None,
+    **table: Unpack[TableKeywords],
 ) -> Selection:
     """Choose `count` images, given those that are `labelled` so far. `out` is a CSV file."""
     count = check_count(count)
-    collection = open_collection(run, data, device, network)
-    labels = open_labels(collection, labelled, run if data is None else data)
+    options = TableOptions(**table)
+    images = run if data is None else data
+    for_data = options_for_data(options, labelled, images)
+    collection = open_collection(run, data, device, network, for_data)
+    labels = open_labels(collection, labelled, images, options)
     check_output(out, [".csv"], [*collection.source.inputs(), *labels.inputs], HEADER)
-    if count > len(collection.source) or count > len(labels.unlabelled):
-        most = len(collection.source) if count > len(collection.source) else len(labels.unlabelled)
-        raise HomelearnError(f"--count is {count}, and only {most} images can still be labelled.")
-    chosen = worth_labelling(
-        labels, labels.unlabelled, count, labels.fit()[0] if labels.labelled else None
-    )
-    if len(chosen) < count:
-        raise HomelearnError(
-            f"--count is {count}, and only {len(chosen)} images are no copies of others."
-        )
-    result = Selection(paths=[collection.embedded.paths[place] for place in chosen])
+    # The first count is known before the wait for the embeddings.
+    _check_enough(count, len(collection.source), "can still be labelled")
+    _check_enough(count, len(labels.unlabelled), "can still be labelled")
+
+    classifier = Fitted.to(labels).classifier if labels.parts else None
+    chosen = worth_labelling(labels, labels.unlabelled, count, classifier).tolist()
+    _check_enough(count, len(chosen), "are no copies of others")
     if out is not None:
+        _write(Path(out), collection, chosen)
+    return Selection(paths=[collection.embedded.paths[index] for index in chosen])
+
+
+def _check_enough(count: int, available: int, which: str) -> None:
+    if count > available:
+        raise HomelearnError(f"--count is {count}, and only {available} images {which}.")
+
+
+def _write(out: Path, collection: Collection, chosen: list[int]) -> None:
+    names = [collection.embedded.paths[index] for index in chosen]
+    paths = [collection.locator.path_to_write(out, name) for name in names]
+    with table_lock(out):
         # Someone may have filled in an earlier table while this one was chosen.
         check_output(out, [".csv"], [], HEADER)
-        write_csv(Path(out), HEADER, ([path_cell(path), ""] for path in result.paths))
-        row = [(place, f"Row {n}") for n, place in enumerate(chosen[:MOST_SHOWN].tolist(), 2)]
-        note = f"Fill in the label column of {Path(out).name}, then give it as --labelled."
-        page = sheet(collection, "Images to label", note, [Gallery("", "", [row])])
-        log.info(f"Wrote {out}, and its pictures to {write_sheet_beside(Path(out), page)}. {note}")
-    return result
-
-
-def worth_labelling(
-    labels: Labels, candidates: Indices, count: int, classifier: Classifier | None
-) -> Indices:
-    collection = labels.collection
-    labelled = labels.labelled
-    rows = collection.rows
-    known = labelled.rows.raw(slice(None)) if labelled else torch.empty(0, len(rows.centre))
-
-    def are_new(places: Indices) -> Indices:
-        others = np.setdiff1d(sample_of(len(rows), _BYSTANDERS), places)
-        own = np.concatenate([places, others])
-        features = rows.raw(own)
-        fingerprints = collection.fingerprints(own)
-        first = 0
-        if labelled:
-            near = nearest(rows[places], directions(known, rows.centre), 3)[1].unique().numpy()
-            features = torch.cat([known[near], features])
-            first = len(near)
-            if fingerprints is not None and (theirs := labelled.fingerprints(near)) is not None:
-                fingerprints = np.concatenate([theirs, fingerprints])
-        copies = find_copies(features, fingerprints)[first : first + len(places)]
-        new: Indices = places[copies == first + np.arange(len(places))]
-        return new
-
-    return choose(rows, candidates, count, known, classifier, are_new)
+        write_csv(out, HEADER, ([path_cell(path), ""] for path in paths))
+    captions = [(index, f"Row {line}") for line, index in enumerate(chosen[:MOST_SHOWN], 2)]
+    note = f"Fill in the label column of {out.name}, then give it as --labelled."
+    page = sheet(collection, "Images to label", note, [Gallery("", "", [captions])])
+    log.info(f"Wrote {out}, and its pictures to {write_sheet_beside(out, page)}. {note}")

@@ -7,6 +7,7 @@ from torch import nn
 
 from homelearn.config.option import seconds
 from homelearn.core.files import PathLike
+from homelearn.data.labels.options import TableOptions
 from homelearn.fitting.lifecycle import fit_run
 from homelearn.models.backbones import ModuleBackbone
 from homelearn.runs.folder import Run
@@ -27,8 +28,9 @@ def train(data: object, out: PathLike, *, config: PathLike | None = None, **opti
     if isinstance(options.get("encoder"), nn.Module):
         run = Run(out, options["encoder"])
         options["encoder"] = ModuleBackbone.name
+    table = TableOptions.taken_from(options)
     choices = Choices(options, config)
     deadline = time.monotonic() + seconds(choices.runtime.max_time)
     with claim(choices.runtime.device) as hardware:
-        fit_run(run, data, choices, hardware, deadline)
+        fit_run(run, data, choices, hardware, deadline, table)
     return run

@@ -2,17 +2,16 @@
 
 import _csv
 import csv
-import io
 import re
-from collections.abc import Callable, Container, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from itertools import chain, islice, tee
+from itertools import islice
 from pathlib import Path
 from typing import NamedTuple, Self
 
 from homelearn.core.files import replacing
-from homelearn.errors import HomelearnError, explained
+from homelearn.errors import HomelearnError
 
 # The comma is last, since it is also a decimal mark.
 DELIMITERS = "\t;|,"
@@ -128,78 +127,3 @@ def _records(reader: _csv.Reader, first_line: int) -> Iterator[Record]:
         if any(cell.strip(f' \r\n"{DELIMITERS}') for cell in cells):
             yield Record(first_line + lines_read, cells, reader.line_num - lines_read)
         lines_read = reader.line_num
-
-
-@dataclass(frozen=True)
-class CsvTable:
-    """A CSV file as spreadsheets save it. Every cell stays text."""
-
-    path: Path
-    delimiter: str
-    head: list[list[str]]
-    """The first rows, after any title lines."""
-    title_rows: int
-
-    @classmethod
-    def open(cls, path: Path, find_start: Callable[[list[list[str]]], int | None]) -> Self | None:
-        """`find_start` gets the first rows, split by each delimiter, until it knows one's start."""
-        for delimiter in DELIMITERS:
-            first = islice(records(path, delimiter), _HEAD_ROWS)
-            try:
-                head = [split_record(text, delimiter, strict=False) for _, text in first]
-            except csv.Error:
-                # With the wrong delimiter, a wide row is one cell that is too long.
-                continue
-            if not head:
-                raise HomelearnError(f"{path} holds no table: it is empty.")
-            if (start := find_start(head)) is not None:
-                return cls(path, delimiter, head[start:], start)
-        return None
-
-    def count(self) -> int:
-        return sum(1 for _ in records(self.path, self.delimiter)) - self.title_rows
-
-    def rows(self, wanted: Container[int]) -> Iterator[tuple[int, list[str]]]:
-        """The line and the cells of each wanted row, as wide as row 0. Others are not parsed."""
-        width = len(self.head[0])
-        found = records(self.path, self.delimiter)
-        for index, (line, text) in enumerate(islice(found, self.title_rows, None)):
-            if index not in wanted:
-                continue
-            where = f"{self.path}, line {line}"
-            with explained(f"{where}: a quotation mark is out of place", csv.Error):
-                cells = split_record(text, self.delimiter, strict=True)
-            if any(cells[width:]):
-                raise HomelearnError(
-                    f"{where}: {len(cells)} cells under a header of {width}. "
-                    "Put a cell that holds the separator in quotation marks."
-                )
-            yield line, cells[:width] + [""] * (width - len(cells))
-
-
-def records(path: Path, delimiter: str, with_blank: bool = False) -> Iterator[tuple[int, str]]:
-    """The first line number and the text of each record."""
-    number = 1
-    try:
-        with path.open(encoding="utf-8-sig", newline="") as file:
-            for record in file:
-                lines = 1
-                if record.count('"') % 2:
-                    # Only the parser can tell whether a quoted cell goes on in the next lines.
-                    parsed, again = tee(chain([record], file))
-                    reader = csv.reader(parsed, delimiter=delimiter, skipinitialspace=True)
-                    with suppress(csv.Error):
-                        next(reader)
-                    lines = reader.line_num
-                    record = "".join(islice(again, lines))
-                if with_blank or record.strip(' \r\n"' + DELIMITERS):
-                    yield number, record
-                number += lines
-    except UnicodeDecodeError as error:
-        raise HomelearnError(f"{path} is not UTF-8 text. Save it as 'CSV UTF-8'.") from error
-
-
-def split_record(record: str, delimiter: str, strict: bool) -> list[str]:
-    lines = io.StringIO(record, newline="")
-    cells = next(csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=strict))
-    return [cell.strip() for cell in cells]

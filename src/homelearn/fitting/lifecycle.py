@@ -6,6 +6,7 @@ from dataclasses import replace
 from functools import cache
 
 from homelearn.core.messages import log
+from homelearn.data.labels.options import NO_OPTIONS, TableOptions
 from homelearn.data.sources.opening import open_source
 from homelearn.data.sources.source import Source
 from homelearn.errors import HomelearnError
@@ -19,7 +20,14 @@ from homelearn.training.hardware import Hardware
 from homelearn.training.loop import Ending
 
 
-def fit_run(run: Run, data: object, choices: Choices, hardware: Hardware, deadline: float) -> None:
+def fit_run(
+    run: Run,
+    data: object,
+    choices: Choices,
+    hardware: Hardware,
+    deadline: float,
+    table: TableOptions = NO_OPTIONS,
+) -> None:
     """`deadline` is on the clock of `time.monotonic`."""
     ranks = hardware.ranks
     if choices.runtime.compile and ranks.count > 1:
@@ -27,7 +35,7 @@ def fit_run(run: Run, data: object, choices: Choices, hardware: Hardware, deadli
 
     @cache
     def source() -> Source:
-        return open_source(data, choices.data.tile, choices.data.axes)
+        return open_source(data, choices.data.tile, choices.data.axes, table=table)
 
     fit = Fit(run=run, source=source, hardware=hardware, runtime=choices.runtime, deadline=deadline)
     with ExitStack() as stack:

@@ -23,6 +23,7 @@ from homelearn.reports.pictures import media_type
 THUMBNAIL_SIDE = 192
 FULL_SIDE = 4096
 MOST_REQUEST_BYTES = 2**24
+_NOT_READY = "The images are still being embedded."
 _HOSTS = ("127.0.0.1", "localhost")
 _HEADERS = {
     "Content-Security-Policy": "default-src 'self'; img-src 'self' data:; frame-ancestors 'none'",
@@ -65,16 +66,15 @@ def create_app(session: Session, secret: str) -> ASGIApp:
     async def answer(request: Request) -> Response:
         name = request.path_params["name"]
         if name != "state" and not session.is_ready:
-            return PlainTextResponse("The images are still being embedded.", 503)
+            return PlainTextResponse(_NOT_READY, 503)
         work = answers[name]
         asked = msgspec.json.decode(await request.body(), type=_Asked)
-        return Response(
-            json.dumps(await run_in_threadpool(work, asked)), media_type="application/json"
-        )
+        result = await run_in_threadpool(work, asked)
+        return Response(json.dumps(result), media_type="application/json")
 
     def image(request: Request) -> Response:
         if not session.is_ready:
-            return PlainTextResponse("The images are still being embedded.", 503)
+            return PlainTextResponse(_NOT_READY, 503)
         side = FULL_SIDE if "full" in request.query_params else THUMBNAIL_SIDE
         content = session.picture(request.path_params["id"], side)
         return Response(
@@ -114,9 +114,8 @@ class _Guard:
             await send(message)
 
         refusal = self._refusal(scope)
-        await (PlainTextResponse(refusal, 403) if refusal else self._app)(
-            scope, receive, with_headers
-        )
+        app = PlainTextResponse(refusal, 403) if refusal else self._app
+        await app(scope, receive, with_headers)
 
     def _refusal(self, scope: Scope) -> str:
         headers = Headers(scope=scope)

@@ -7,19 +7,22 @@ import time
 import webbrowser
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, Unpack
 
 import uvicorn
 from torch import nn
 
-from homelearn.commands.collection import Given, open_collection
+from homelearn.collection.images import Collection, Given, open_collection
+from homelearn.collection.labels import options_for_data
 from homelearn.core.files import PathLike
 from homelearn.core.messages import log
 from homelearn.core.results import Blocks, Shown
+from homelearn.data.labels.editing import LabelFile
+from homelearn.data.labels.formats import TABLE_SUFFIXES
+from homelearn.data.labels.options import TableKeywords, TableOptions
 from homelearn.errors import HomelearnError, explained
 from homelearn.labelling.app import create_app
 from homelearn.labelling.session import Session
-from homelearn.labelling.table import LabelTable
 
 LOOPBACK = "127.0.0.1"
 
@@ -65,6 +68,7 @@ def label(
     wait: bool = True,
     device: str = "auto",
     network: nn.Module | None = None,
+    **table: Unpack[TableKeywords],
 ) -> Page:
     """Serve the page, and print its address. `labels` is a CSV table, which may be new.
 
@@ -72,9 +76,12 @@ def label(
     """
     if labels is None:
         raise HomelearnError("Give --labels, the table that the page keeps your labels in.")
-    source = (collection := open_collection(run, data, device, network)).source
-    session = Session(collection, LabelTable(Path(labels), source.names, source.root))
-    print(page := Page(session, port), flush=True)
+    options = TableOptions(**table)
+    for_data = options_for_data(options, labels, data)
+    collection = open_collection(run, data, device, network, for_data)
+    session = Session(collection, _open_table(Path(labels), collection, options))
+    page = Page(session, port)
+    print(page, flush=True)
     try:
         if browser:
             webbrowser.open(page.address)
@@ -89,3 +96,17 @@ def label(
                 time.sleep(0.2)
         page.stop()
     return page
+
+
+def _open_table(path: Path, collection: Collection, options: TableOptions) -> LabelFile:
+    suffixes = TABLE_SUFFIXES if path.exists() else (".csv", ".tsv")
+    if path.suffix.lower() not in suffixes:
+        raise HomelearnError(f"--labels must end in .csv, and {path} does not.")
+    table = LabelFile(path, collection.locator, options, may_be_new=True)
+    try:
+        table.check_writable()
+    except HomelearnError as refusal:
+        if not table.current().labels:
+            raise
+        log.warning(f"{refusal} The page only shows them.")
+    return table

@@ -5,7 +5,7 @@ import { ask } from "./server.js";
 const COLOURS = ["#0072b2", "#b85c00", "#00805d", "#a8487f", "#5b4bb5", "#7a6a00", "#b3261e", "#00707f", "#6d4c41"];
 
 export const events = new EventTarget();
-export const state = { ready: false, classes: [] };
+export const state = { ready: false, classes: [], unmatched: { count: 0, rows: [] } };
 // In the order of their keys. A class that was just made up has no label yet.
 export const classNames = [];
 const undoable = [];

@@ -41,6 +41,15 @@ function showClasses() {
   byId("facts").textContent = `${number(labelled)} of ${number(state.images)} labelled · ${state.data}`;
 }
 
+function showUnmatched() {
+  const { count, rows } = state.unmatched;
+  const more = count > rows.length ? [`and ${number(count - rows.length)} more`] : [];
+  const box = byId("unmatched");
+  box.hidden = !count;
+  box.firstChild.textContent = count === 1 ? "1 row of the table names no image" : `${number(count)} rows of the table name no image`;
+  box.lastChild.replaceChildren(...[...rows, ...more].map((row) => element("li", {}, row)));
+}
+
 function showProblem(kind, text) {
   problems[kind] = text;
   const shown = problems.unsaved || problems.passing;
@@ -117,6 +126,7 @@ const on = (name, react) => events.addEventListener(name, ({ detail }) => react(
 on("stale", showView);
 on("open", showImage);
 on("classes", showClasses);
+on("classes", showUnmatched);
 on("classes", followPredictions);
 on("saving", () => showSaved("Saving", problems.unsaved));
 on("labelled", () => showSaved(`Saved in ${state.table}`, ""));

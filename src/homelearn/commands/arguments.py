@@ -1,4 +1,4 @@
-"""Making sure, before any work, that an --out file loses nothing."""
+"""Checking what a command is given, before any work: its counts, and that --out loses nothing."""
 
 import re
 import zipfile
@@ -6,12 +6,23 @@ from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from pathlib import Path
 
+import numpy as np
+
 from homelearn.core.files import PathLike
-from homelearn.data.sources.label_table import NoLabelTable, read_label_table
+from homelearn.core.ledger import Ledger
+from homelearn.data.csv_files import DELIMITERS
+from homelearn.data.labels.columns import NoLabelTable
+from homelearn.data.labels.table import read_table
 from homelearn.data.sources.sorting import IMAGE_SUFFIXES
 from homelearn.errors import HomelearnError
 
 _LABEL_NAMES = {"label", "labels", "y", "target", "targets", "class"}
+
+
+def check_count(count: object, flag: str = "--count") -> int:
+    if not isinstance(count, int | np.integer) or count < 1:
+        raise HomelearnError(f"{flag} must be a whole number of 1 or more, not {count!r}.")
+    return int(count)
 
 
 def check_output(
@@ -23,13 +34,16 @@ def check_output(
     """A table that begins with `header` is an earlier output of the same command."""
     if out is None:
         return
-    if (path := Path(out)).suffix.lower() not in suffixes:
+    path = Path(out)
+    if path.suffix.lower() not in suffixes:
         raise HomelearnError(f"--out must end in {' or '.join(suffixes)}, and {out} does not.")
     if path.is_dir():
         raise HomelearnError(f"--out must be a file, and {out} is a folder.")
-    if path.exists() and any(file.exists() and path.samefile(file) for file in inputs):
+    if not path.exists():
+        return
+    if any(file.exists() and path.samefile(file) for file in inputs):
         raise HomelearnError(f"{out} is also an input, and would be lost. Choose another --out.")
-    if path.exists() and _may_hold_labels(path, header):
+    if not Ledger(path.parent).vouches_for(path.name) and _may_hold_labels(path, header):
         raise HomelearnError(f"{out} may hold labels, which would be lost. Choose another --out.")
 
 
@@ -51,13 +65,17 @@ def _may_hold_labels(path: Path, header: Sequence[str]) -> bool:
 def _table_may_hold_labels(path: Path, header: Sequence[str]) -> bool:
     """Any table of images may, unless it is an output as we wrote it. So may a damaged one."""
     with path.open(encoding="utf-8", errors="replace") as file:
-        titles = (first_line := file.readline().rstrip()).split(",")
-    is_embeddings = titles[1:] == [f"f{place}" for place in range(len(titles) - 1)]
-    if titles[0] == "path" and (is_embeddings or (titles == [*header] and "label" not in header)):
+        first_lines = [file.readline().rstrip(), file.readline().rstrip()]
+    titles = first_lines[0].split(",")
+    is_embeddings = titles == ["path", *(f"f{index}" for index in range(len(titles) - 1))]
+    is_earlier_output = titles == list(header) and "label" not in header
+    if is_embeddings or is_earlier_output:
         return False
     try:
-        return any(row.label or not row.has_label_column for row in read_label_table(path, True))
+        table = read_table(path)
     except NoLabelTable:
-        return any(cell.lower().endswith(IMAGE_SUFFIXES) for cell in re.split("[,;\t]", first_line))
+        cells = (cell for line in first_lines for cell in re.split(f"[{DELIMITERS}]", line))
+        return any(cell.strip('"').lower().endswith(IMAGE_SUFFIXES) for cell in cells)
     except HomelearnError:
         return path.stat().st_size > 0
+    return any(row.label or not table.columns.has_labels for row in table.rows)

@@ -1,0 +1,1 @@
+"""A collection of images, and what is fitted to it. The commands and the page both call this."""
