@@ -122,6 +122,12 @@ def test_an_edit_elsewhere_shows_and_a_full_disk_is_reported(page, tmp_path, mon
     assert (tile.inner_text(), (tmp_path / "labels.csv").read_text()) == ("", text)
 
 
+def test_rows_that_name_no_image_are_counted_and_named(page, tmp_path):
+    (tmp_path / "labels.csv").write_text("path,label\ndown/down00.png,a\n<b>gone.png,b\n")
+    page.get_by_text("1 row of the table names no image").click()
+    expect(page.get_by_text("<b>gone.png (line 3)")).to_be_visible()
+
+
 def test_only_its_own_tab_gets_anything(served):
     address, home = served.address, urlsplit(served.address).path
     assert urlsplit(address).hostname == "127.0.0.1"
