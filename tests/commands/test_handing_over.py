@@ -14,6 +14,7 @@ from images import QUICK, save, stripe_array
 from PIL import Image
 
 import homelearn
+from homelearn.embeddings.file_source import open_embeddings
 
 NAMES = ["=sum.png", "a/b/deep.png", "naïve, 猫.png", "z.png"]
 
@@ -55,6 +56,27 @@ def test_each_readable_image_gets_its_own_row(suffix, read, cli, run, folder, tm
     assert np.array_equal(embeddings, encoder.embed([Image.open(folder / name) for name in NAMES]))
     with pytest.raises(homelearn.HomelearnError, match=r"broken\.jpg"):
         encoder.embed(folder)
+
+
+@pytest.mark.parametrize("suffix", ["npz", "parquet", "csv"])
+def test_embed_writes_the_labels_splits_and_groups_that_it_read(suffix, run, folder, tmp_path):
+    cells = [("=a", "train", "7"), ("", "test", "007"), ("average", "val", ""), ("1", "train", "7")]
+    with (folder / "labels.csv").open("w", encoding="utf-8", newline="") as file:
+        rows = [(name, *row) for name, row in zip(NAMES, cells, strict=True)]
+        csv.writer(file).writerows([("path", "label", "split", "patient"), *rows])
+    # The second call may replace the first's labels, since they are copies.
+    for _ in range(2):
+        written = homelearn.embed(run, folder, out := tmp_path / f"e.{suffix}")
+    source, embeddings = open_embeddings(out)
+    assert np.array_equal(np.float32(embeddings), written.embeddings)
+    assert source.labels == written.labels == ["=a", None, "average", "1"]
+    assert source.splits == ["train", "test", "val", "train"]
+    assert source.groups == ["7", "007", None, "7"]
+    out.write_bytes(
+        out.read_bytes().replace(b"average", b"revised").replace(b"v\0\0\0e", b"v\0\0\0a")
+    )
+    with pytest.raises(homelearn.HomelearnError, match="may hold labels"):
+        homelearn.embed(run, folder, out)
 
 
 def test_embed_never_replaces_its_input(cli, run, tmp_path):
