@@ -45,7 +45,7 @@ _COMMANDS = {
     "train": "training",
 }
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = ["CollapseWarning", "HomelearnError"]
 __all__ += _COMMANDS
 

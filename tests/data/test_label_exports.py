@@ -88,7 +88,8 @@ EXPORTS = {
     "roboflow.csv": "filename, Unlabeled, cat, dog\n"
     "1.png, 0, 1, 0\n2.png, 0, 0, 1\nmy scan (3).png, 0, 1, 0\n4.png, 1, 0, 0\n",
     "breeds.csv": rows("id,breed", "{},{}"),
-    "retinas.csv": rows("diagnosis,id_code", "{1},{0}"),
+    "retinas.csv": rows("id_code,diagnosis", "{},{}"),
+    "unknown.csv": rows("finding,specimen", "{1},{0}"),
     "whales.csv": rows("Image,Id", "{}.png,{}"),
     "pandas.csv": rows(",photo,species", "0,{}.png,{}"),
 }

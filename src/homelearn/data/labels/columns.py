@@ -15,7 +15,10 @@ Cells = Sequence[Sequence[str]]
 
 # For each role, the titles that fill it, best first, without case and punctuation.
 _TITLES = {
-    "path": "path filepath imagepath filename file image img imagename imageid id name".split(),
+    "path": [
+        *"path filepath imagepath filename file image img imagename imageid".split(),
+        *"imgpath imgname imgid imagefile imageurl idcode id name".split(),
+    ],
     "label": "label class classname category target labels choice labelname classid".split(),
     "split": "split subset set".split(),
     "group": "group groupid patient patientid slide slideid scene sceneid".split(),
