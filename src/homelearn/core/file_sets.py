@@ -8,19 +8,22 @@ completes the move.
 import os
 import shutil
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
-from homelearn.core.files import partial_path, sync
+from homelearn.core.files import drop_partial_files, partial_path, sync
 from homelearn.core.ledger import LEDGER, Ledger, file_digest, locked_ledger
 from homelearn.errors import HomelearnError
 
 _COMMITTED = ".homelearn-committed"
+# No saving takes so long.
+_ABANDONED_SECONDS = 24 * 3600
 
 
 @contextmanager
 def saving_set(folder: Path) -> Iterator[Path]:
     """An empty folder to write in. Afterwards its files are in `folder`: all of them, or none."""
+    drop_partial_files(folder, _ABANDONED_SECONDS)
     staging = partial_path(folder / "files")
     staging.mkdir(parents=True)
     try:
@@ -47,13 +50,18 @@ def saving_set(folder: Path) -> Iterator[Path]:
 
 def check_replaceable(folder: Path, names: Iterable[str]) -> None:
     """Refuses before long work what `saving_set` would refuse after it."""
+    if folder.exists() and not os.access(folder, os.W_OK):
+        raise HomelearnError(f"{folder} is read-only. Choose another folder.")
     _check(folder, names, Ledger(folder))
 
 
 def read_set(folder: Path, names: Iterable[str]) -> dict[str, bytes]:
     """The files of one saving, never some of one and some of the next."""
-    may_be_written = (folder / LEDGER).exists() and os.access(folder, os.W_OK)
-    with locked_ledger(folder) if may_be_written else nullcontext():
+    with ExitStack() as stack:
+        if (folder / LEDGER).exists():
+            # Those who cannot take the lock can still read, and the digests would show a mix.
+            with suppress(OSError):
+                stack.enter_context(locked_ledger(folder))
         return {name: newest(folder, name).read_bytes() for name in names}
 
 

@@ -2,6 +2,8 @@
 
 import os
 import secrets
+import shutil
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -15,6 +17,18 @@ def partial_path(target: Path) -> Path:
     """Beside `target`, under a name that no other writer has."""
     unique = f"{target.name[:40]}.{secrets.token_hex(8)}"
     return target.with_name(PARTIAL_FILES.replace("*", unique))
+
+
+def drop_partial_files(folder: Path, seconds: float) -> None:
+    """Those that a kill left. One that is younger than `seconds` may be another command's."""
+    for path in folder.glob(PARTIAL_FILES):
+        with suppress(OSError):
+            if path.stat().st_mtime >= time.time() - seconds:
+                continue
+            if path.is_dir():
+                shutil.rmtree(path)
+            else:
+                path.unlink()
 
 
 def sync(path: Path) -> None:

@@ -76,7 +76,7 @@ def label(
     """
     if labels is None:
         raise HomelearnError("Give --labels, the table that the page keeps your labels in.")
-    options = TableOptions(**table)
+    options = TableOptions.of(table)
     for_data = options_for_data(options, labels, data)
     collection = open_collection(run, data, device, network, for_data)
     session = Session(collection, _open_table(Path(labels), collection, options))

@@ -5,9 +5,8 @@ import io
 import json
 import os
 import shutil
-import time
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -21,7 +20,7 @@ from torch import Tensor, nn
 
 from homelearn.config.option import as_text
 from homelearn.core.devices import choose_device
-from homelearn.core.files import PARTIAL_FILES, write_whole
+from homelearn.core.files import drop_partial_files, write_whole
 from homelearn.core.locks import locked
 from homelearn.core.results import Blocks, Shown
 from homelearn.core.seeds import seeded_torch
@@ -214,11 +213,7 @@ class Run(Shown):
             shutil.rmtree(folder, ignore_errors=True)
 
     def drop_partial_files(self) -> None:
-        """Those that a kill left. A fresh one may be another command's."""
-        for file in self.path.glob(PARTIAL_FILES):
-            with suppress(OSError):
-                if file.stat().st_mtime < time.time() - 60:
-                    file.unlink()
+        drop_partial_files(self.path, seconds=60)
 
     @contextmanager
     def claimed(self) -> Iterator[None]:
