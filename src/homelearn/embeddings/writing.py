@@ -3,6 +3,7 @@
 import tempfile
 from collections import deque
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -52,22 +53,24 @@ def write_embeddings(out: Path, source: Source, batches: Batches, width: int) ->
             _write_npz(partial, columns, kept, rows)
         if len(columns) > 1:
             # These labels are copies, so the file may be replaced as long as nobody changes it.
-            with locked_ledger(out.parent) as ledger:
+            # In a shared folder, the ledger may be another user's.
+            with suppress(PermissionError), locked_ledger(out.parent) as ledger:
                 ledger.record([(out.name, file_digest(partial))])
     return Embeddings.of(source, kept, rows)
 
 
 def _text_columns(source: Source, is_csv: bool) -> Columns:
     """Programs take a CSV file's columns by position, so it gets only what its paths lack."""
-    columns = {
-        role: cells
-        for role, cells in _columns_of(source).items()
-        if set(cells) != {"train" if role == "split" else None}
-    }
-    if is_csv:
-        implied = _columns_of(source_of_paths(source.names))
-        columns = {role: cells for role, cells in columns.items() if cells != implied[role]}
-    return {"path": source.names, **columns}
+    implied = _columns_of(source_of_paths(source.names)) if is_csv or source.tables else {}
+    columns: dict[str, Sequence[str | None]] = {"path": source.names}
+    for role, cells in _columns_of(source).items():
+        is_blank = set(cells) == {"train" if role == "split" else None}
+        is_implied = cells == implied.get(role)
+        is_needless = is_blank or (is_csv and is_implied)
+        # A table may also take away what the folders say.
+        if not is_needless or (source.tables and not is_implied):
+            columns[role] = cells
+    return columns
 
 
 def _columns_of(source: Source) -> dict[str, list[str | None]]:
