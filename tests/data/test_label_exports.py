@@ -50,7 +50,7 @@ def label_studio_json():
         skipped = {"was_cancelled": True, "result": [result[0] | {"value": {"choices": ["no"]}}]}
         return {
             "id": 1,
-            "data": {"image": path},
+            "data": {"image": path, "label": "imported"},
             "annotations": [{"result": result}] if label else [skipped],
         }
 
@@ -91,6 +91,9 @@ EXPORTS = {
     "retinas.csv": rows("id_code,diagnosis", "{},{}"),
     "unknown.csv": rows("finding,specimen", "{1},{0}"),
     "whales.csv": rows("Image,Id", "{}.png,{}"),
+    "numbered.csv": "id,photo,label\n"
+    + "".join(f"9{n},{k},{y or ''}\n" for n, (k, y) in enumerate(LABELS.items())),
+    "derived.csv": rows("name,label,original", "{},{},1.png"),
     "pandas.csv": rows(",photo,species", "0,{}.png,{}"),
 }
 
@@ -155,6 +158,8 @@ def test_every_command_takes_the_options(read, run, tmp_path):
         ("t.xml", "<annotations><image name='1.png'/></annotations>", "no export of CVAT"),
         ("t.xml", "<annotations>", "damaged"),
         ("t.json", '{"images": []}', "no JSON list"),
+        ("t.json", "[{}]", "it is empty"),
+        ("t.json", '[{"image": "1.png", "label": ["a", "b"]}]', "several classes"),
         ("t.csv", 'image,choice\n1.png,"{""choices"": [""a"", ""b""]}"\n', "several classes"),
         (
             "t.csv",
@@ -174,11 +179,35 @@ def test_what_holds_no_single_classes_is_refused(name, content, message, read):
         read(name, content)
 
 
+@pytest.mark.parametrize("classes", ["target", "cat, target"])
+def test_any_title_of_roboflows_is_a_class(classes, read):
+    flags = ", ".join("01"[name == "target"] for name in classes.split(", "))
+    assert read("_classes.csv", f"filename, {classes}\n1.png, {flags}\n")["1.png"] == "target"
+
+
+def test_an_unknown_title_beside_the_groups_is_named(read, run, tmp_path, caplog):
+    assert set(read("t.csv", rows("path,dx,patient", "{},{},7")).values()) == {None}
+    assert "If one of dx is that, name it with --label-column" in caplog.text
+    with pytest.raises(HomelearnError, match="--label-column"):
+        homelearn.predict(run, tmp_path / "images", tmp_path / "t.csv")
+
+
+@pytest.mark.parametrize(
+    ("name", "text"), [("metadata.csv", "class,note\na,b\n"), ("annotations.xml", cvat_xml())]
+)
+def test_other_metadata_leaves_class_folders_alone(name, text, read, tmp_path):
+    save(tmp_path / "more" / "5.png", stripe_array(1)[0])
+    (tmp_path / name).write_text(text)
+    (tmp_path / "images").rename(tmp_path / "some")
+    assert homelearn.inspect(tmp_path).classes == {"more": 1, "some": 4}
+
+
 def test_captions_in_a_folders_metadata_are_no_classes(read, tmp_path):
     (tmp_path / "images" / "metadata.csv").write_text("file_name,text\n1.png,a cat\n2.png,a dog\n")
     assert homelearn.inspect(tmp_path / "images").classes == {}
 
 
-def test_marks_of_no_label_and_the_spellings_of_a_number(read):
+def test_marks_of_no_label_and_the_spellings_of_a_number(read, caplog):
     found = read("t.csv", "path,label\n1.png,0\n2.png,-1\nmy scan (3).png,0.0\n4.png,#N/A\n")
     assert found == {"1.png": "0", "2.png": None, "my scan (3).png": "0", "4.png": None}
+    assert "-1 means no label: 1 row" in caplog.text

@@ -14,6 +14,8 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from homelearn.collection.images import Collection, ready_collection
+from homelearn.core.messages import log
+from homelearn.core.text import some_of
 from homelearn.data.labels.editing import LabelFile
 from homelearn.data.labels.finder import real_paths
 from homelearn.data.labels.formats import TABLE_SUFFIXES
@@ -136,12 +138,15 @@ def open_labels(
 def labels_of_table(collection: Collection, join: Join) -> Labels:
     """The table alone gives the labels, unless it has no column for them."""
     (table,) = join.tables
+    if table.columns.unused:
+        raise HomelearnError(f"{table.path} has no column named 'label'. Give --label-column.")
     folders = ("",) if table.columns.has_labels else ()
     names = [name for name in join.outside if name in join.labels or not folders]
     outside = None
     if names:
         assert collection.reader
         source = collection.reader.open(sorted({split_tile_name(name)[0] for name in names}))
+        _report_missing_tiles(names, source)
         source = replace(source, labels=read_layout(source.names).labels)
         outside = _labelled_part(Collection(join.applied_to(source, folders), collection.reader))
     return Labels(
@@ -163,6 +168,12 @@ def options_for_data(options: TableOptions, labelled: object, data: object) -> T
 def are_the_same(labelled: object, data: object) -> bool:
     path = _as_path(labelled)
     return labelled is data or (path is not None and path == _as_path(data))
+
+
+def _report_missing_tiles(names: list[str], source: Source) -> None:
+    missing = sorted(set(names).difference(source.names, source.image_names))
+    if missing:
+        log.warning(f"Left out, as no tile that shows anything: {some_of(missing)}")
 
 
 def _as_path(given: object) -> Path | None:

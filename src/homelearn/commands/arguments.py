@@ -11,12 +11,10 @@ import numpy as np
 from homelearn.core.files import PathLike
 from homelearn.core.ledger import Ledger
 from homelearn.data.csv_files import DELIMITERS
-from homelearn.data.labels.columns import NoLabelTable
+from homelearn.data.labels.columns import NoLabelTable, is_label_title
 from homelearn.data.labels.table import read_table
 from homelearn.data.sources.sorting import IMAGE_SUFFIXES
 from homelearn.errors import HomelearnError
-
-_LABEL_NAMES = {"label", "labels", "y", "target", "targets", "class"}
 
 
 def check_count(count: object, flag: str = "--count") -> int:
@@ -59,7 +57,8 @@ def _may_hold_labels(path: Path, header: Sequence[str]) -> bool:
         else:
             with zipfile.ZipFile(path) as archive:
                 names = [name.removesuffix(".npy") for name in archive.namelist()]
-    return any(_LABEL_NAMES & set(name.lower().split("_")) for name in names)
+    words = [word for name in names for word in name.lower().split("_")]
+    return any(is_label_title(word) or word in ("y", "targets") for word in words)
 
 
 def _table_may_hold_labels(path: Path, header: Sequence[str]) -> bool:

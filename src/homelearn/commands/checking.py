@@ -74,7 +74,7 @@ def check(
     **table: Unpack[TableKeywords],
 ) -> Findings:
     """It changes none of the images. `out` is a folder for tables and a page of pictures."""
-    collection = open_collection(run, data, device, network, TableOptions(**table))
+    collection = open_collection(run, data, device, network, TableOptions.of(table))
     if out is not None:
         check_replaceable(Path(out), FILES)
     flaws = _find_flaws(collection)

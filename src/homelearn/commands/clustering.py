@@ -46,7 +46,7 @@ def cluster(
     **table: Unpack[TableKeywords],
 ) -> Clusters:
     """Group the images, in `count` clusters or as many as suit them. `out` is a CSV file."""
-    collection = open_collection(run, data, device, network, TableOptions(**table))
+    collection = open_collection(run, data, device, network, TableOptions.of(table))
     check_output(out, [".csv"], collection.source.inputs(), HEADER)
     if count is not None and check_count(count) > len(collection):
         raise HomelearnError(f"--count is {count}, and there are only {len(collection)} images.")

@@ -40,7 +40,7 @@ def embed(
     With `distributed`, every process of torchrun makes this call, and they share the images.
     """
     reader = Reader(Run(run, network), device)
-    source = reader.open(data, TableOptions(**table))
+    source = reader.open(data, TableOptions.of(table))
     check_output(out, SUFFIXES if bits is None else [".npz"], source.inputs())
     if bits is not None:
         return encode(Collection(source, reader), bits, coder, out)

@@ -107,7 +107,7 @@ def evaluate(
     `data` is a path with labels, or a pair (images, labels).
     """
     reader = Reader(Run(run, network), device)
-    source = reader.open(data, TableOptions(**table))
+    source = reader.open(data, TableOptions.of(table))
     split = labelled_split(source)
     collection = Collection(source, reader).only(sorted([*split.known, *split.tested]))
     embedded = collection.embedded

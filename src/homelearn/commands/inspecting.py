@@ -14,5 +14,5 @@ def inspect(
     """The images of `data` with their classes, splits and sizes, from the files' headers."""
     order = OPTIONS["axes"].checked(axes)
     size = OPTIONS["tile"].checked(tile)
-    source = open_source(data, size, order, table=TableOptions(**table), reports=False)
+    source = open_source(data, size, order, table=TableOptions.of(table), reports=False)
     return inspect_source(source, order)

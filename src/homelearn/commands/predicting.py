@@ -37,7 +37,7 @@ def predict(
 
     `save` is a folder for the classifier, which can later stand in place of `run` and `labelled`.
     """
-    options = TableOptions(**table)
+    options = TableOptions.of(table)
     if not isinstance(run, Embeddings) and is_model(Path(run)):
         if labelled is not None or save is not None or data is None:
             raise HomelearnError(

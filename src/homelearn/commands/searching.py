@@ -79,7 +79,7 @@ def open_search(
     """`search` for one collection, which stays open for many queries."""
     if data is None and not table and not isinstance(run, Embeddings) and os.path.isfile(run):
         return _of_file(Path(run).absolute(), file_stamp(os.stat(run)))
-    return Searcher(Neighbours(open_collection(run, data, device, network, TableOptions(**table))))
+    return Searcher(Neighbours(open_collection(run, data, device, network, TableOptions.of(table))))
 
 
 @lru_cache(maxsize=1)

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from homelearn.core.text import some_of
@@ -23,11 +23,13 @@ _TITLES = {
     "split": "split subset set".split(),
     "group": "group groupid patient patientid slide slideid scene sceneid".split(),
 }
-# These may as well number the rows, as Label Studio's `id` does.
+# These may as well number the rows.
 _WEAK_PATH_TITLES = ("id", "name")
 # What Label Studio and pandas add to a table.
 _BOOKKEEPING = {"", "unnamed0", "agreement", "annotationid", "annotator"}
 _BOOKKEEPING |= {"createdat", "updatedat", "leadtime"}
+# Its titles are classes, whatever they say.
+_ROBOFLOW = "_classes.csv"
 _NOT_THE_IMAGE = re.compile("mask|seg|annot|thumb")
 _FLAGS = {"": False, "0": False, "0.0": False, "false": False, "1": True, "1.0": True, "true": True}
 # Among this many labels, some class would have come twice.
@@ -46,6 +48,10 @@ class Columns:
     group: int | None = None
     one_hot: dict[int, str] = field(default_factory=dict)
     """The class of each such column, where there is none of labels."""
+    other_path: int | None = None
+    """A column of files, where that of the paths may only number the rows."""
+    unused: Sequence[str] = ()
+    """The titles without a role, where no labels were found."""
 
     @property
     def has_labels(self) -> bool:
@@ -54,6 +60,10 @@ class Columns:
 
 def plain_title(title: str) -> str:
     return re.sub(r"[\W_]", "", title).lower()
+
+
+def is_label_title(title: str) -> bool:
+    return plain_title(title) in _TITLES["label"]
 
 
 def is_marked(cell: str) -> bool:
@@ -98,38 +108,61 @@ def find_header(rows: list[list[str]], options: TableOptions) -> int | None:
 
 
 def find_columns(
-    path: Path, titles: list[str], cells: Cells, options: TableOptions, may_infer_labels: bool
+    path: Path, titles: list[str], cells: Cells, options: TableOptions, may_infer: bool
 ) -> Columns:
-    """By the options, then by the titles, then by what the columns hold."""
+    """By the options, then by the titles, then, if it `may_infer`, by what the columns hold."""
     plain = [plain_title(title) for title in titles]
     given = _given_roles(path, titles, options)
-    untaken = ["" if index in given.values() else title for index, title in enumerate(titles)]
-    roles = roles_by_title(untaken) | given
+    if path.name == _ROBOFLOW and not given and _hold_flags(cells, range(1, len(titles))):
+        return Columns(path=0, one_hot=dict(enumerate(titles[1:], 1)))
+    telling = _without_bookkeeping(plain)
+    untaken = set(telling).difference(given.values())
+    roles = roles_by_title([title if i in untaken else "" for i, title in enumerate(titles)])
+    roles |= given
     for role, index in roles.items():
         if role not in given and plain.count(plain[index]) > 1:
             raise HomelearnError(f"{path} has two {role} columns named '{plain[index]}'.")
 
-    # Label Studio numbers its tasks under `id`. Elsewhere that title may head paths or labels.
-    ignored = _BOOKKEEPING | {"id"} if "annotationid" in plain else _BOOKKEEPING
-    telling = [index for index, title in enumerate(plain) if title not in ignored]
-    if "path" not in given and ("path" not in roles or plain[roles["path"]] in _WEAK_PATH_TITLES):
-        roles |= _path_by_content(plain, cells, telling, roles)
-    if "path" not in roles:
+    free = [index for index in telling if index not in roles.values()]
+    of_files = [i for i in free if _holds_files(cells, i) and not _NOT_THE_IMAGE.search(plain[i])]
+    has_known_title = bool(roles)
+    other_path = None
+    if "path" in roles:
+        is_weak = "path" not in given and plain[roles["path"]] in _WEAK_PATH_TITLES
+        other_path = of_files[0] if is_weak and len(of_files) == 1 else None
+    elif may_infer and (len(of_files) == 1 or (free and len(telling) == 2)):
+        # Of two columns, the paths are the more varied.
+        roles["path"] = max(of_files or free, key=lambda index: len({row[index] for row in cells}))
+        free.remove(roles["path"])
+    else:
         raise _unknown_column(path, titles, "path")
-    if "label" in roles:
-        return Columns(**roles)  # type: ignore[arg-type]
+    columns = Columns(roles["path"], roles.get("label"), roles.get("split"), roles.get("group"))
+    columns = replace(columns, other_path=other_path)
+    if columns.label is not None:
+        return columns
 
-    one_hot = _one_hot_columns(titles, cells, [roles["path"], *given.values()])
+    one_hot = _one_hot_columns(titles, cells, [columns.path, *given.values()])
     if one_hot:
-        roles = {role: index for role, index in roles.items() if index not in one_hot}
-        return Columns(**roles, one_hot=one_hot)
-    others = [index for index in telling if index != roles["path"]]
-    is_alone = len(others) == 1 and len(roles) == 1
-    if may_infer_labels and is_alone and _holds_classes(titles, cells, others[0]):
-        return Columns(roles["path"], label=others[0])
-    if len(roles) == 1:
-        raise _unknown_column(path, titles, "label")
-    return Columns(**roles)  # type: ignore[arg-type]
+        split = None if columns.split in one_hot else columns.split
+        group = None if columns.group in one_hot else columns.group
+        return replace(columns, split=split, group=group, one_hot=one_hot)
+    free = [index for index in free if index != other_path]
+    if len(roles) > 1:
+        return replace(columns, unused=[titles[index] for index in free])
+    if may_infer and len(free) == 1:
+        # A first row whose label comes again is no header.
+        is_header = has_known_title or all(row[free[0]].strip() != titles[free[0]] for row in cells)
+        if is_header and _holds_classes(cells, free[0]):
+            return replace(columns, label=free[0])
+    raise _unknown_column(path, titles, "label")
+
+
+def _without_bookkeeping(plain: list[str]) -> list[int]:
+    ignored = set(_BOOKKEEPING)
+    # Label Studio numbers its tasks under `id`, and may have imported a `label` beside the answer.
+    if "annotationid" in plain:
+        ignored |= {"id", "label", "class"} if "choice" in plain else {"id"}
+    return [index for index, title in enumerate(plain) if title not in ignored]
 
 
 def _given_roles(path: Path, titles: list[str], options: TableOptions) -> dict[str, int]:
@@ -147,24 +180,6 @@ def _given_roles(path: Path, titles: list[str], options: TableOptions) -> dict[s
     return roles
 
 
-def _path_by_content(
-    plain: list[str], cells: Cells, telling: list[int], roles: dict[str, int]
-) -> dict[str, int]:
-    """The one column of file names. Or, of two columns without a known title, the more varied."""
-    taken = [index for role, index in roles.items() if role != "path"]
-    free = [index for index in telling if index not in taken]
-    of_files = [
-        index
-        for index in free
-        if cells and _is_file_name(cells[0][index]) and not _NOT_THE_IMAGE.search(plain[index])
-    ]
-    if len(of_files) == 1:
-        return {"path": of_files[0]}
-    if "path" not in roles and (len(free) == 1 or len(telling) == len(free) == 2):
-        return {"path": max(free, key=lambda index: len({row[index] for row in cells}))}
-    return {}
-
-
 def _one_hot_columns(titles: list[str], cells: Cells, taken: list[int]) -> dict[int, str]:
     """Columns of 0 and 1. Where most rows have no 1, they are flags such as `blurred`."""
     columns = [
@@ -172,7 +187,7 @@ def _one_hot_columns(titles: list[str], cells: Cells, taken: list[int]) -> dict[
         for index, title in enumerate(titles)
         if title
         and index not in taken
-        and all(row[index].strip().lower() in _FLAGS for row in cells)
+        and _hold_flags(cells, [index])
         and any(row[index].strip() for row in cells)
     ]
     filled = [row for row in cells if any(row[index].strip() for index in columns)]
@@ -182,11 +197,20 @@ def _one_hot_columns(titles: list[str], cells: Cells, taken: list[int]) -> dict[
     return {index: titles[index] for index in columns}
 
 
-def _holds_classes(titles: list[str], cells: Cells, column: int) -> bool:
-    """Not if it holds captions or files, or if its title is a label, so that there is no header."""
+def _hold_flags(cells: Cells, columns: Sequence[int]) -> bool:
+    return all(row[index].strip().lower() in _FLAGS for row in cells for index in columns)
+
+
+def _holds_files(cells: Cells, column: int) -> bool:
+    return bool(cells) and all(_is_file_name(row[column]) for row in cells)
+
+
+def _holds_classes(cells: Cells, column: int) -> bool:
+    """Not if it holds files, or captions: many texts of several words, no two alike."""
     labels = [row[column].strip() for row in cells if row[column].strip()]
-    are_captions = len(set(labels)) == len(labels) >= _FEWEST_CAPTIONS
-    return not (are_captions or titles[column] in labels or any(map(_is_file_name, labels[:1])))
+    are_distinct = len(set(labels)) == len(labels) >= _FEWEST_CAPTIONS
+    are_captions = are_distinct and all(" " in label for label in labels)
+    return not (are_captions or _holds_files(cells, column))
 
 
 def _is_file_name(cell: str) -> bool:

@@ -10,7 +10,7 @@ from typing import Any
 from xml.etree import ElementTree
 
 from homelearn.data.csv_files import DELIMITERS, CsvLayout, Record, not_utf_8
-from homelearn.data.labels.columns import NoLabelTable, find_header
+from homelearn.data.labels.columns import NoLabelTable, find_header, is_label_title
 from homelearn.data.labels.options import TableOptions
 from homelearn.data.sources.source import SPLIT_NAMES
 from homelearn.errors import explained
@@ -86,10 +86,13 @@ def _json_lines(path: Path, content: bytes) -> Sheet:
 
 def _json_list(path: Path, content: bytes) -> Sheet:
     """Flat objects, as in Label Studio's JSON-MIN, or the tasks of its full JSON."""
-    problems = (ValueError, TypeError, LookupError, AttributeError)
-    with explained(f"{path} is no JSON list with an object for each image", *problems):
+    problem = f"{path} is no JSON list with an object for each image"
+    with explained(problem, ValueError, TypeError, LookupError):
+        entries = json.loads(content)
+        if not (isinstance(entries, list) and all(isinstance(entry, dict) for entry in entries)):
+            raise NoLabelTable(f"{problem}.")
         objects = {}
-        for number, entry in enumerate(json.loads(content), 1):
+        for number, entry in enumerate(entries, 1):
             is_task = isinstance(entry.get("data"), dict) and "annotations" in entry
             objects[number] = _label_studio_task(entry) if is_task else entry
     return _from_objects(objects, "entry")
@@ -104,7 +107,9 @@ def _label_studio_task(task: Mapping[str, Any]) -> dict[str, object]:
         for result in annotation["result"]:
             if result["type"] == "choices":
                 choices.setdefault(result["from_name"], []).extend(result["value"]["choices"])
-    return task["data"] | {question: _one_cell(names) for question, names in choices.items()}  # type: ignore[no-any-return]
+    # A label that was imported with the task is no answer.
+    imported = {key: cell for key, cell in task["data"].items() if not is_label_title(key)}
+    return imported | {question: _one_cell(names) for question, names in choices.items()}
 
 
 def _cvat(path: Path, content: bytes) -> Sheet:
@@ -113,10 +118,14 @@ def _cvat(path: Path, content: bytes) -> Sheet:
         root = ElementTree.fromstring(content)
     if root.find("image/tag") is None:
         raise NoLabelTable(f"{path} is no export of CVAT in which images have tags.")
+    images = root.findall("image")
+    # A project's images lie in a folder for each subset.
+    has_folders = len({image.get("subset") for image in images}) > 1
     objects = {}
-    for number, image in enumerate(root.findall("image"), 1):
+    for number, image in enumerate(images, 1):
+        folder = f"{image.get('subset')}/" if has_folders else ""
         objects[number] = {
-            "path": image.get("name"),
+            "path": folder + image.get("name", ""),
             "label": _one_cell(tag.get("label", "") for tag in image.findall("tag")),
             "split": SPLIT_NAMES.get(image.get("subset", "").lower()),
         }
@@ -139,6 +148,8 @@ def _from_objects(objects: Mapping[int, Mapping[str, object]], unit: str) -> She
 
 
 def _cell(value: object) -> str:
-    if value is None:
-        return ""
-    return json.dumps(value) if isinstance(value, dict) else str(value)
+    if isinstance(value, list) and len(value) < 2 and all(isinstance(v, str) for v in value):
+        return "".join(value)
+    if isinstance(value, dict | list):
+        return json.dumps(value)
+    return "" if value is None else str(value)

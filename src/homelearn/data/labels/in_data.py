@@ -9,8 +9,8 @@ from pathlib import Path
 from homelearn.core.messages import log
 from homelearn.data.images.decode import opened
 from homelearn.data.labels.columns import NoLabelTable
-from homelearn.data.labels.joining import Join, Located
-from homelearn.data.labels.locating import Locator
+from homelearn.data.labels.joining import Join
+from homelearn.data.labels.locating import Located, Locator, Targets
 from homelearn.data.labels.options import TableOptions
 from homelearn.data.labels.table import LabelTable, read_table
 from homelearn.data.sources.folders import tree_source
@@ -33,17 +33,21 @@ _METADATA = re.compile(r"metadata\.(csv|jsonl)|annotations\.xml")
 
 def with_tables_in(source: Source, tree: Tree, options: TableOptions) -> tuple[Source, Labeller]:
     """A flaw in them stops only what needs labels."""
-    files = {name: name.rpartition("/")[2] for name in source.left_out}
-    names = [
-        name
-        for name in tree.names
-        if name in files and (_LABELS.fullmatch(files[name]) or _METADATA.fullmatch(files[name]))
-    ]
+    has_class_folders = any(source.labels)
+
+    def is_table(name: str) -> bool:
+        file = name.rpartition("/")[2]
+        # Beside classes, CVAT's tags say something else of the images.
+        if file.endswith(".xml") and has_class_folders:
+            return False
+        return bool(_LABELS.fullmatch(file) or _METADATA.fullmatch(file))
+
+    names = [name for name in tree.names if name in source.left_out and is_table(name)]
 
     def labeller(images: Source) -> Source:
         try:
             tables = _read_tables(tree, names, options)
-            return _labelled_by(tables, images) if tables else images
+            return _labelled_by(tables, images, options) if tables else images
         except HomelearnError as flaw:
             log.warning(f"The labels and splits of a table cannot be used. {flaw}")
             return replace(images, labels=[None] * len(images), label_flaw=str(flaw))
@@ -53,7 +57,8 @@ def with_tables_in(source: Source, tree: Tree, options: TableOptions) -> tuple[S
 
 def table_source(path: Path, options: TableOptions) -> tuple[Source, Labeller]:
     """Its images are those that the rows name, and the rest of the folder that they point into."""
-    table = read_table(path, options=options)
+    content = path.read_bytes()
+    table = read_table(path, content, options)
     if not table.rows:
         raise HomelearnError(f"{path} has a header and no rows.")
     root = Path(options.paths_from or path.parent)
@@ -65,7 +70,7 @@ def table_source(path: Path, options: TableOptions) -> tuple[Source, Labeller]:
     masks = Locator(Source.of_names(left_out_for(Reason.MASK, left_out), root)).finder
     images = sorted({*images, *filter(None, (masks.exact(row.path) for row in table.rows))})
     everything = tree_source(tree, images, {}) if images else Source.of_names([], root)
-    targets = Locator(everything).locate(table, options.paths_from)
+    table, targets = Locator(everything).read(path, content, options)
     if not targets:
         Join([(table, targets)], everything).check_matched()
 
@@ -100,13 +105,18 @@ def _read_tables(tree: Tree, names: list[str], options: TableOptions) -> dict[st
     return tables
 
 
-def _labelled_by(tables: dict[str, LabelTable], source: Source) -> Source:
+def _labelled_by(tables: dict[str, LabelTable], source: Source, options: TableOptions) -> Source:
     locator = Locator(source)
+
+    def locate(table: LabelTable, folder: str) -> Targets:
+        if options.paths_from is None:
+            return locator.locate_within(table, folder)
+        targets = locator.locate(table, options.paths_from)
+        return {index: target for index, target in targets.items() if not target.is_outside}
+
     folders = tuple(name.removesuffix(table.path.name) for name, table in tables.items())
-    located = [
-        (table, locator.locate_within(table, folder))
-        for table, folder in zip(tables.values(), folders, strict=True)
-    ]
+    pairs = zip(tables.values(), folders, strict=True)
+    located = [(table, locate(table, folder)) for table, folder in pairs]
     left_out = {name: cause for name, cause in source.left_out.items() if name not in tables}
     return _joined(located, replace(source, left_out=left_out), folders)
 

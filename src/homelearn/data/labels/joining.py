@@ -1,6 +1,7 @@
 """What label tables say of each image, once their rows are located."""
 
-from collections.abc import Container, Iterable, Sequence
+from collections import Counter
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -8,13 +9,11 @@ from homelearn.core.messages import log
 from homelearn.core.text import counted, some_of
 from homelearn.data.csv_files import not_utf_8
 from homelearn.data.labels.formats import is_unicode
-from homelearn.data.labels.locating import Targets
+from homelearn.data.labels.locating import Located, Target, Targets
 from homelearn.data.labels.spellings import Spellings
 from homelearn.data.labels.table import LabelTable, Row
 from homelearn.data.sources.source import Source, Split, trainable
 from homelearn.errors import HomelearnError
-
-Located = tuple[LabelTable, Targets]
 
 
 class Join:
@@ -28,6 +27,7 @@ class Join:
         self.flaw = ""
         """The first disagreement between rows."""
         self._repeated: list[str] = []
+        self._moved = ""
         self._description = source.description
         self._spellings = Spellings(row.label for table in self.tables for row in table.rows)
         self.labels: dict[str, str] = {}
@@ -44,7 +44,8 @@ class Join:
         if self.unmatched and not self.rows:
             raise HomelearnError(
                 f"No row of {self._table_names} names an image of {self._description}: "
-                f"{some_of(self.unmatched, 3)}. If they lie in another folder, give --paths-from."
+                f"{some_of(self.unmatched, 3)}. If they lie in another folder, give --paths-from. "
+                "If another column names them, give --path-column."
             )
 
     def report(self) -> None:
@@ -57,6 +58,10 @@ class Join:
         if self._repeated:
             rows = counted(len(self._repeated), "duplicate row")
             log.warning(f"{tables} has {rows}, which count once: {some_of(self._repeated)}")
+        if self._moved:
+            log.warning(f"Paths in {tables} were written for another folder: {self._moved}.")
+        for table in self.tables:
+            _report_unread_labels(table)
         self._spellings.report()
 
     def label_of(self, name: str, image: str) -> str | None:
@@ -78,7 +83,7 @@ class Join:
         splits = list(source.splits)
         groups = list(source.groups or [None] * len(source))
         for index, (name, image) in enumerate(zip(source.names, source.image_names, strict=True)):
-            if name.startswith(folders):
+            if name.startswith(folders) or name in self.labels or image in self.labels:
                 labels[index] = self.label_of(name, image)
             for row in (self.rows.get(image), self.rows.get(name)):
                 if row:
@@ -113,13 +118,15 @@ class Join:
         if divided:
             log.warning(f"These groups lie on both sides of the split: {some_of(divided)}")
 
-    def _add(self, table: LabelTable, targets: Targets, tiles: Container[str]) -> None:
+    def _add(self, table: LabelTable, targets: Targets, tiles: Collection[str]) -> None:
         for index, row in enumerate(table.rows):
             target = targets.get(index)
-            if target is None or not (target.is_outside or target.is_whole or target.name in tiles):
+            if target is None or not (target.is_whole or _may_be_tile(target, tiles)):
                 _check_path(table, row)
                 self.unmatched.append(_named(table, row))
                 continue
+            if target.is_moved and not self._moved:
+                self._moved = f"{some_of([row.path])} is taken for {some_of([target.name])}"
             if target.is_outside:
                 self.outside.add(target.name)
             earlier = self.rows.setdefault(target.name, row)
@@ -151,8 +158,26 @@ class Join:
         return some_of(paths)
 
 
+def _may_be_tile(target: Target, tiles: Collection[str]) -> bool:
+    """A file outside is cut later, as the source was."""
+    return bool(tiles) if target.is_outside else target.name in tiles
+
+
 def _named(table: LabelTable, row: Row) -> str:
     return f"{row.path.strip()} ({table.unit} {row.record.line})"
+
+
+def _report_unread_labels(table: LabelTable) -> None:
+    column = table.columns.label
+    if table.columns.unused:
+        log.warning(
+            f"{table.path} has no known column of labels. If one of "
+            f"{some_of(table.columns.unused)} is that, name it with --label-column."
+        )
+    if column is not None:
+        marks = Counter(row.record.cells[column].strip() for row in table.rows if not row.label)
+        for mark in filter(None, marks):
+            log.warning(f"In {table.path}, {mark} means no label: {counted(marks[mark], 'row')}.")
 
 
 def _check_path(table: LabelTable, row: Row) -> None:

@@ -1,5 +1,6 @@
 """What a user may say of a label table, where its headers and paths do not tell."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Self, TypedDict
 
@@ -30,6 +31,13 @@ class TableOptions:
         """The title that was given for each role."""
         titles = {"path": self.path_column, "label": self.label_column, "group": self.group_column}
         return {role: title for role, title in titles.items() if title is not None}
+
+    @classmethod
+    def of(cls, keywords: Mapping[str, Any]) -> Self:
+        unknown = [name for name in keywords if name not in HELP]
+        if unknown:
+            raise TypeError(f"got an unexpected keyword argument {unknown[0]!r}")
+        return cls(**keywords)
 
     @classmethod
     def taken_from(cls, keywords: dict[str, Any]) -> Self:

@@ -8,7 +8,13 @@ from typing import NamedTuple
 
 from homelearn.core.text import printable, some_of
 from homelearn.data.csv_files import CsvLayout, Record, from_cell, not_utf_8
-from homelearn.data.labels.columns import Columns, find_columns, is_marked, plain_title
+from homelearn.data.labels.columns import (
+    Columns,
+    NoLabelTable,
+    find_columns,
+    is_marked,
+    plain_title,
+)
 from homelearn.data.labels.formats import Sheet, is_unicode, read_sheet
 from homelearn.data.labels.options import NO_OPTIONS, TableOptions
 from homelearn.data.labels.spellings import UNLABELLED, is_no_label
@@ -17,7 +23,7 @@ from homelearn.errors import HomelearnError
 
 _CONTROL_CODE = re.compile(r"[\x00-\x08\x0e-\x1f]")
 # How Label Studio writes several choices, and boxes or outlines.
-_SEVERAL_LABELS = ('{"choices"', '[{"')
+SEVERAL_LABELS = ('{"choices"', '[{"', '["')
 
 
 class Row(NamedTuple):
@@ -58,13 +64,15 @@ def read_table(
     path: Path,
     content: bytes | None = None,
     options: TableOptions = NO_OPTIONS,
-    may_infer_labels: bool = True,
+    may_infer: bool = True,
 ) -> LabelTable:
     """`content` is the file's, if it was read already."""
     sheet = read_sheet(path, path.read_bytes() if content is None else content, options)
+    if not sheet.titles:
+        raise NoLabelTable(f"{path} holds no table: it is empty.")
     records = _stating_labels(sheet)
     cells = [record.cells for record in records]
-    columns = find_columns(path, sheet.titles, cells, options, may_infer_labels)
+    columns = find_columns(path, sheet.titles, cells, options, may_infer)
     rows = []
     for record in records:
         try:
@@ -112,7 +120,7 @@ def _label(cells: list[str], columns: Columns) -> str | None:
     label = _text(cells, columns.label)
     if _CONTROL_CODE.search(label):
         raise _BadCell(f"the label '{printable(label)}' has a control code.")
-    if label.startswith(_SEVERAL_LABELS):
+    if label.startswith(SEVERAL_LABELS):
         raise _BadCell(f"it has several classes, {printable(label[:80])}. An image takes one.")
     return None if is_no_label(label) else from_cell(label)
 
