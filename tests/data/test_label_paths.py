@@ -139,3 +139,75 @@ def test_ready_embeddings_take_paths_from_any_folder(run, day2, tmp_path):
             f"path,label\n{start}0.png,a\n{start}1.png,b\n"
         )
         assert homelearn.predict(embedded, labelled=table).paths == ["sub/2.png"]
+
+
+@pytest.mark.parametrize(
+    ("inner", "paths"),
+    [("", "012"), ("images", NAMES), ("", [f"/data/upload/1/0a1b2c3d-{n}.png" for n in "01"])],
+)
+def test_the_other_days_files_are_noticed_however_the_table_names_them(
+    inner, paths, day2, tmp_path
+):
+    shoot(tmp_path / "day1" / inner, seed=1)
+    with pytest.raises(HomelearnError, match="ambiguous"):
+        join(day2, tmp_path / "day1" / "t.csv", paths)
+
+
+def test_an_archive_stands_for_the_folder_of_its_name(day2, tmp_path):
+    archive = shutil.make_archive(tmp_path / "day2", "zip", day2)
+    assert join(archive, tmp_path / "t.csv", [f"day2/{name}" for name in NAMES]).labels == LABELS
+    with pytest.raises(HomelearnError, match="No row"):
+        join(archive, tmp_path / "t.csv", [f"day1/{name}" for name in NAMES])
+
+
+@pytest.mark.parametrize(("folder", "table"), [("day1", "day1/t.csv"), ("train", "train.csv")])
+def test_a_deleted_file_is_not_replaced_by_its_namesake_in_another_folder(folder, table, tmp_path):
+    shoot(tmp_path / folder, 1, NAMES[:1])
+    shoot(tmp_path / "test", 2)
+    found = join(tmp_path, tmp_path / table, NAMES[:2])
+    assert (found.labels, len(found.unmatched)) == ({f"{folder}/0.png": "a"}, 1)
+    rows = [f"{folder}/{name}" for name in NAMES[:2]]
+    assert join(tmp_path, tmp_path / "t.csv", rows, paths_from=tmp_path).labels == found.labels
+
+
+def test_a_row_outside_does_not_hide_those_that_end_as_the_datas_paths_do(day2, tmp_path):
+    shoot(tmp_path / "extra", 1, ["x.png"])
+    found = join(day2, tmp_path / "t.csv", ["0", "2.png", "extra/x.png"])
+    assert list(found.labels) == ["0.png", "sub/2.png", str(tmp_path / "extra" / "x.png")]
+
+
+def test_an_absolute_path_names_its_file_whichever_folder_the_table_is_about(day2, tmp_path):
+    shoot(tmp_path / "old", 1, ["0.png", "x.png"])
+    outside = str(tmp_path / "old" / "x.png")
+    found = join(day2, tmp_path / "old" / "t.csv", [*NAMES, outside])
+    assert found.labels == LABELS | {outside: "d"}
+
+
+@pytest.mark.parametrize(
+    ("data", "table", "paths", "paths_from"),
+    [
+        ("test", "train.csv", ["0"], None),
+        ("test", "train.csv", [], None),
+        ("test", "old/t.csv", ["x"], None),
+        ("test", "t.csv", ["photos/0"], None),
+        ("test", "t.csv", ["s3://bucket/photos/0.png"], None),
+        ("test", "t.csv", ["0.png"], "train"),
+        ("test.zip", "train/t.csv", [], None),
+    ],
+)
+def test_a_new_row_names_its_image_and_moves_no_other(data, table, paths, paths_from, tmp_path):
+    shoot(tmp_path / "train", 1)
+    shoot(tmp_path / "old", 3, ["x.png"])
+    shutil.make_archive(tmp_path / "test", "zip", shoot(tmp_path / "test", 2))
+    options = {"paths_from": paths_from and tmp_path / paths_from}
+    expected = join(tmp_path / data, tmp_path / table, paths, **options).labels
+    for name in NAMES[1:]:
+        locator = Locator(open_source(tmp_path / data))
+        file = LabelFile(tmp_path / table, locator, TableOptions(**options))
+        assert file.current().labels == expected
+        file.change({name: "new"})
+        expected = expected | {name: "new"}
+    assert (
+        LabelFile(tmp_path / table, locator, TableOptions(**options)).current().labels == expected
+    )
+    assert "s3:/b" not in (tmp_path / table).read_text()

@@ -15,9 +15,11 @@ from homelearn.core.files import PathLike
 from homelearn.core.messages import log
 from homelearn.core.results import Blocks, Result
 from homelearn.core.text import some_of
-from homelearn.data.csv_files import path_cell, write_csv
+from homelearn.data.csv_files import write_csv
 from homelearn.data.labels.editing import table_lock
+from homelearn.data.labels.new_rows import cells_for
 from homelearn.data.labels.options import TableKeywords, TableOptions
+from homelearn.data.labels.table import read_table
 from homelearn.errors import HomelearnError
 from homelearn.reports.sheet import Gallery
 
@@ -46,7 +48,7 @@ def select(
 ) -> Selection:
     """Choose `count` images, given those that are `labelled` so far. `out` is a CSV file."""
     count = check_count(count)
-    options = TableOptions(**table)
+    options = TableOptions.of(table)
     images = run if data is None else data
     for_data = options_for_data(options, labelled, images)
     collection = open_collection(run, data, device, network, for_data)
@@ -71,11 +73,12 @@ def _check_enough(count: int, available: int, which: str) -> None:
 
 def _write(out: Path, collection: Collection, chosen: list[int]) -> None:
     names = [collection.embedded.paths[index] for index in chosen]
-    paths = [collection.locator.path_to_write(out, name) for name in names]
+    empty = read_table(out, ",".join(HEADER).encode())
+    cells = cells_for(names, empty, collection.locator, None)
     with table_lock(out):
         # Someone may have filled in an earlier table while this one was chosen.
         check_output(out, [".csv"], [], HEADER)
-        write_csv(out, HEADER, ([path_cell(path), ""] for path in paths))
+        write_csv(out, HEADER, ([cell, ""] for cell in cells))
     captions = [(index, f"Row {line}") for line, index in enumerate(chosen[:MOST_SHOWN], 2)]
     note = f"Fill in the label column of {out.name}, then give it as --labelled."
     page = sheet(collection, "Images to label", note, [Gallery("", "", [captions])])

@@ -14,14 +14,14 @@ from pathlib import Path
 from homelearn.core.files import write_whole
 from homelearn.core.locks import locked
 from homelearn.core.text import some_of
-from homelearn.data.csv_files import Record, path_cell, text_cell
-from homelearn.data.labels.finder import plain_path, relative_path
+from homelearn.data.csv_files import Record, text_cell
 from homelearn.data.labels.formats import text_lines
 from homelearn.data.labels.joining import Join
 from homelearn.data.labels.locating import Locator, Target, Targets
+from homelearn.data.labels.new_rows import cells_for
 from homelearn.data.labels.options import TableOptions
 from homelearn.data.labels.spellings import is_no_label, spelling_key
-from homelearn.data.labels.table import LabelTable, parse_row, read_table
+from homelearn.data.labels.table import SEVERAL_LABELS, LabelTable, parse_row
 from homelearn.data.sources.tile_names import split_tile_name
 from homelearn.errors import HomelearnError
 
@@ -86,8 +86,7 @@ class LabelFile:
         content = self._new_header() if is_new else self.path.read_bytes()
         if content == self._content:
             return
-        table = read_table(self.path, content, self._options)
-        targets = self._locator.locate(table, self._options.paths_from)
+        table, targets = self._locator.read(self.path, content, self._options)
         join = Join([(table, targets)], self._locator.source)
         join.check_matched()
         if join.flaw:
@@ -113,13 +112,11 @@ class LabelFile:
         for index, target in self._targets.items():
             if target.name in changes:
                 editor.set_label(index, changes[target.name])
-        prefix = self._prefix()
-        for name, label in changes.items():
-            if label and name not in self._join.rows:
-                targets[len(editor.rows)] = Target(
-                    name, is_whole=self._locator.is_whole_image(name)
-                )
-                editor.append(self._path_for(name, prefix), label)
+        new = [name for name, label in changes.items() if label and name not in self._join.rows]
+        cells = cells_for(new, self._table, self._locator, self._options.paths_from) if new else []
+        for name, cell in zip(new, cells, strict=True):
+            targets[len(editor.rows)] = Target(name, is_whole=self._locator.is_whole_image(name))
+            editor.append(cell, changes[name])
         content = editor.content()
         write_whole(self.path, content)
         table = replace(self._table, rows=editor.rows)
@@ -149,22 +146,6 @@ class LabelFile:
                     f"Give it another, or remove that one in {self.path}."
                 )
 
-    def _prefix(self) -> str:
-        """What the table's paths have before the images' names."""
-        for index, target in self._targets.items():
-            path = plain_path(self._table.rows[index].path)
-            if not target.is_outside and f"/{path}".endswith(f"/{target.name}"):
-                return path.removesuffix(target.name)
-        return ""
-
-    def _path_for(self, name: str, prefix: str) -> str:
-        root = self._locator.source.root
-        if root and self._options.paths_from is not None:
-            return relative_path(root / name, Path(self._options.paths_from))
-        if root and self._join.outside:
-            return relative_path(root / name, self.path.parent)
-        return self._locator.path_to_write(self.path, name, prefix)
-
     def _new_header(self) -> bytes:
         delimiter = "\t" if self.path.suffix.lower() == ".tsv" else ","
         titles = {"path": "path", "label": "label"} | self._options.columns
@@ -189,7 +170,8 @@ class _Editor:
         self._delimiter = table.layout.delimiter
         self._mark = _BYTE_ORDER_MARK if content.startswith(_BYTE_ORDER_MARK) else b""
         self._lines = text_lines(content)
-        self._newline = "\r\n" if self._lines[0].endswith("\r\n") else "\n"
+        first = self._lines[0]
+        self._newline = first.removeprefix(first.rstrip("\r\n")) or "\n"
         if not self._lines[-1].endswith(("\n", "\r")):
             self._lines[-1] += self._newline
 
@@ -198,9 +180,9 @@ class _Editor:
         record = self._put(record._replace(cells=list(record.cells)), label)
         self.rows[index] = parse_row(record, self._table.columns)
 
-    def append(self, path: str, label: str) -> None:
+    def append(self, path_cell: str, label: str | None) -> None:
         cells = [""] * len(self._table.titles)
-        cells[self._table.columns.path] = path_cell(path)
+        cells[self._table.columns.path] = path_cell
         record = self._put(Record(len(self._lines) + 1, cells), label)
         self.rows.append(parse_row(record, self._table.columns))
 
@@ -226,5 +208,5 @@ def _record_text(cells: list[str], delimiter: str, newline: str) -> str:
 def _check_label(label: str) -> None:
     if not label.isprintable() or len(label) > MOST_LABEL_LENGTH:
         raise HomelearnError(f"A class's name is one line of up to {MOST_LABEL_LENGTH} letters.")
-    if is_no_label(label) or label.startswith(("{", "[{")):
+    if is_no_label(label) or label.startswith(SEVERAL_LABELS):
         raise HomelearnError(f"In a table, {some_of([label])} would not be read as a class.")

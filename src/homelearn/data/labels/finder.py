@@ -3,7 +3,9 @@
 import os
 import posixpath
 import re
+import sys
 import unicodedata
+from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Sequence
 from functools import cached_property
@@ -48,14 +50,14 @@ def plain_path(cell: str) -> str:
 
 
 class ImageFinder:
-    def __init__(self, names: Sequence[str], root: Path | None) -> None:
-        """`root` is the folder that the names lead from, if they are files."""
+    def __init__(self, names: Sequence[str], root: Path | None, stand_in: str = "") -> None:
+        """`root` is the folder that the names lead from. Without one, `stand_in` is its name."""
         self._names = names
         self._name_set = set(names)
         self.root = root
         folders = () if root is None else (Path(os.path.abspath(root)), root.resolve())
         self._prefixes = [folder.as_posix().rstrip("/") + "/" for folder in folders]
-        self.root_parts = _folded_parts(self._prefixes[0]) if root else ()
+        self.root_parts = _folded_parts(self._prefixes[0] if root else stand_in)
         self._endings_by_file: dict[str, dict[Parts, list[str]]] = {}
 
     def exact(self, cell: str, folder: str = "") -> str | None:
@@ -81,7 +83,7 @@ class ImageFinder:
         parts = _folded_parts(path)
         endings = self._endings(parts[-1]) if parts else {}
         for start in range(len(parts)):
-            names = [name for name in endings.get(parts[start:], ()) if name.startswith(folder)]
+            names = _starting_with(folder, endings.get(parts[start:], []))
             if names:
                 same_case = [name for name in names if _composed(name).endswith(_composed(path))]
                 names = same_case or names
@@ -107,7 +109,7 @@ class ImageFinder:
         """The images of this file name, under every end of their paths."""
         if file not in self._endings_by_file:
             endings = defaultdict(list)
-            for name in self._by_file.get(file, ()):
+            for name in sorted(self._by_file.get(file, ())):
                 parts = (*_folded_parts(name)[:-1], file)
                 for start in range(len(parts)):
                     endings[parts[start:]].append(name)
@@ -140,14 +142,6 @@ class ImageFinder:
         return dict(zip(real_paths(self.root, self._names), self._names, strict=True))
 
 
-def relative_path(file: Path, folder: Path) -> str:
-    """Links are resolved first, since `..` leads out of the real folder."""
-    real = file.parent.resolve() / file.name
-    if real.anchor != folder.resolve().anchor:
-        return real.as_posix()
-    return Path(os.path.relpath(real, folder.resolve())).as_posix()
-
-
 def real_paths(root: Path, names: Sequence[str]) -> list[str]:
     """As `os.path.realpath` gives them, but each folder is resolved only once."""
     real_folders: dict[str, str] = {}
@@ -159,6 +153,12 @@ def real_paths(root: Path, names: Sequence[str]) -> list[str]:
         path = os.path.join(real_folders[folder], file)
         paths.append(os.path.realpath(path) if os.path.islink(path) else path)
     return paths
+
+
+def _starting_with(start: str, names: list[str]) -> list[str]:
+    """Of sorted names."""
+    first = bisect_left(names, start)
+    return names[first : bisect_left(names, start + chr(sys.maxunicode), first)]
 
 
 def _move(written: Parts, actual: Parts) -> Move | None:
@@ -178,4 +178,4 @@ def _folded(text: str) -> str:
 
 
 def _folded_parts(path: str) -> Parts:
-    return tuple(_folded(part) for part in path.split("/") if part not in ("", ".", ".."))
+    return tuple(_folded(part) for part in path.split("/") if part not in ("", "."))

@@ -1,27 +1,28 @@
-"""Which image each row of a label table names. docs/data.md has the same rules.
+"""Which image each row of a label table names. docs/labels.md has the same rules.
 
-A path leads from DATA or from the table's own folder. Where it leads nowhere, its end names the
-image. No rule lets a row label another folder's file of the same name unnoticed.
+A table is read twice: as one about DATA, and as one about its home, the folder that it lies in.
+Where the two readings name different files, one is chosen for all rows, or the table is refused.
 """
 
 import os
-from collections import defaultdict
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
 from homelearn.core.files import PathLike
-from homelearn.core.messages import log
 from homelearn.core.text import some_of
 from homelearn.data.images.decode import is_file, opened
-from homelearn.data.labels.finder import ImageFinder, Move, is_absolute, plain_path, relative_path
-from homelearn.data.labels.moves import is_plausible, keeps_root, likeliest
-from homelearn.data.labels.table import LabelTable, Row
-from homelearn.data.sources.layout import split_of
+from homelearn.data.labels.finder import ImageFinder, plain_path
+from homelearn.data.labels.homes import named_split, nearby_files, split_folder
+from homelearn.data.labels.matching import Cells, Match, match_paths
+from homelearn.data.labels.options import TableOptions
+from homelearn.data.labels.table import LabelTable, read_table
+from homelearn.data.sources.left_out import Reason
 from homelearn.data.sources.sorting import sort_files
-from homelearn.data.sources.source import Source, Split
+from homelearn.data.sources.source import Source
 from homelearn.data.sources.tile_names import split_tile_name
 from homelearn.data.sources.trees import folder_tree, list_files
 from homelearn.errors import HomelearnError
@@ -33,11 +34,14 @@ class Target(NamedTuple):
     is_outside: bool = False
     is_whole: bool = True
     """False for one tile."""
+    is_moved: bool = False
+    """Whether the path was written for another folder."""
 
 
 Targets = dict[int, Target]
 """By the row's index. A row that names nothing has none."""
-_Cells = Mapping[int, str]
+Located = tuple[LabelTable, Targets]
+_Reading = dict[int, Match]
 
 
 @dataclass(frozen=True)
@@ -45,202 +49,188 @@ class Locator:
     source: Source
     has_pixels: bool = True
     """Ready embeddings have none, and so cannot take in files outside them."""
+    _listings: dict[tuple[Path, bool], ImageFinder] = field(default_factory=dict)
 
     @cached_property
     def finder(self) -> ImageFinder:
-        return ImageFinder(list(self._index_of), self.source.root)
-
-    def locate(self, table: LabelTable, paths_from: PathLike | None = None) -> Targets:
-        """For a table that the user named, and that may lie anywhere."""
-        cells = self._image_cells(table)
-        if paths_from is not None:
-            targets = self._from_folder(Path(paths_from), table, cells)
-        else:
-            targets = self._from_anywhere(table, cells)
-        return _with_tiles(targets, table, cells)
-
-    def locate_within(self, table: LabelTable, folder: str) -> Targets:
-        """For a table that lies in `folder` of DATA, and labels that folder's images."""
-        cells = self._image_cells(table)
-        return _with_tiles(self._search(table, cells, folder), table, cells)
+        """An archive, or a file of embeddings, stands for the folder of its name."""
+        stand_in = Path(self.source.description).name.partition(".")[0]
+        return ImageFinder(list(self._index_of), self.source.root, stand_in)
 
     def is_whole_image(self, name: str) -> bool:
         return name in self._index_of
 
-    def path_to_write(self, table: Path, name: str, prefix: str = "") -> str:
-        """The image's name, unless that would also lead from the table to another file."""
-        image, _ = split_tile_name(name)
-        beside = self._file_beside(table, prefix + image)
-        if self.source.root and beside and beside.name != image:
-            return relative_path(self.source.root / name, table.parent)
-        return prefix + name
+    def read(self, path: Path, content: bytes, options: TableOptions) -> Located:
+        """A table that the user named. If its `id` names no image, a column of files may."""
+        table = read_table(path, content, options)
+        targets = self.locate(table, options.paths_from)
+        if not targets and table.columns.other_path is not None:
+            title = table.titles[table.columns.other_path]
+            return self.read(path, content, replace(options, path_column=title))
+        return table, targets
 
-    def _file_beside(self, table: Path, cell: str) -> Target | None:
-        """What the path leads to from the table's own folder."""
-        for path in dict.fromkeys((cell, plain_path(cell))) if self.has_pixels else ():
-            file = os.path.join(os.path.dirname(table), path)
-            if os.path.isfile(file):
-                return self._target_of(file)
-        return None
+    def locate(self, table: LabelTable, paths_from: PathLike | None = None) -> Targets:
+        cells = self._image_cells(table)
+        if paths_from is not None:
+            if not os.path.exists(paths_from):
+                raise HomelearnError(f"--paths-from {paths_from} does not exist.")
+            reading = self._under(Path(paths_from), cells, is_vouched=True)
+        else:
+            in_data = match_paths(self.finder, cells)
+            at_home = self._at_home(table.path, cells, in_data) if self.has_pixels else {}
+            reading = self._chosen(table, in_data, at_home)
+            for index, match in at_home.items():
+                if match.is_sure and os.path.isabs(cells[index]):
+                    reading[index] = match
+        return self._targets(table, cells, reading)
 
-    def _from_anywhere(self, table: LabelTable, cells: _Cells) -> Targets:
-        in_data = self._exact(cells)
-        beside = self._beside(table, cells, in_data)
-        targets = self._settled(table, cells, in_data, beside)
-        # Of a table about other files, a missing one is not DATA's of the same name.
-        if not any(target.is_outside for target in targets.values()):
-            targets |= self._by_ending(table, cells, targets)
-        if cells and not targets and self.has_pixels:
-            return self._from_folder(table.path.parent, table, cells, trusts_moves=False)
-        return targets
+    def locate_within(self, table: LabelTable, folder: str) -> Targets:
+        """For a table that was found in `folder` of DATA, which is then surely its home."""
+        cells = self._image_cells(table)
+        reading = match_paths(self.finder, cells, folder)
+        for index in cells.keys() - reading.keys():
+            name = self.finder.exact(cells[index])
+            if name:
+                reading[index] = Match([name])
+        return self._targets(table, cells, reading)
 
-    def _beside(self, table: LabelTable, cells: _Cells, in_data: Targets) -> Targets:
-        is_in_root = self.source.root is not None and self.source.root.samefile(table.path.parent)
-        targets = {}
-        for index, cell in cells.items():
-            target = in_data.get(index) if is_in_root else None
-            target = target or self._file_beside(table.path, cell)
-            if target:
-                targets[index] = target
-        split_folder = self._split_folder(table) if not targets and self.has_pixels else None
-        if split_folder:
-            return self._from_folder(split_folder, table, cells, trusts_moves=False)
-        return targets
-
-    def _split_folder(self, table: LabelTable) -> Path | None:
-        """On Kaggle, train.csv is about train/, and test/ may have files of the same names."""
-        split = _split_in(table.path.stem)
-        folders = [
-            folder
-            for folder in (table.path.parent.iterdir() if split else ())
-            if _split_in(folder.name) == split and folder.is_dir()
-        ]
-        root = self.source.root
-        if len(folders) != 1 or (root and folders[0].resolve().is_relative_to(root.resolve())):
-            return None
-        return folders[0]
-
-    def _settled(
-        self, table: LabelTable, cells: _Cells, in_data: Targets, beside: Targets
-    ) -> Targets:
-        """Where both readings find files, and these differ, one must explain far more rows."""
-        in_both = sorted(in_data.keys() & beside.keys())
-        contested = [index for index in in_both if in_data[index] != beside[index]]
-        if self._are_copies([(in_data[index], beside[index]) for index in contested]):
-            return beside | in_data
-        outside = {index for index, target in beside.items() if target.is_outside}
-        only_in_data = len(in_data.keys() - beside.keys())
-        only_outside = len(outside - in_data.keys())
-        if len(contested) >= max(only_in_data, only_outside):
-            first = contested[0]
-            other = Path(self.source.root or "", beside[first].name)
-            folder = str(other).removesuffix(os.path.normpath(plain_path(cells[first])))
-            raise HomelearnError(
-                f"{table.where(table.rows[first])} is ambiguous: both {self.source.description} "
-                f"and {folder} have a {some_of([cells[first]])}, and they differ. "
-                "Give --paths-from the one that the table is about."
-            )
-        if only_outside > only_in_data:
+    def _at_home(self, table: Path, cells: Cells, in_data: _Reading) -> _Reading:
+        beside = self._beside(table.parent, cells, in_data)
+        rest = {index: cell for index, cell in cells.items() if index not in beside}
+        if not rest:
             return beside
-        return {index: beside[index] for index in beside.keys() - outside} | in_data
-
-    def _are_copies(self, pairs: Sequence[tuple[Target, Target]]) -> bool:
-        """Whether each image of DATA has the bytes of the file that is paired with it."""
-        if not pairs:
-            return True
+        home = split_folder(table)
+        if home:
+            named = self._under(home, rest)
+            return {index: match._replace(is_sure=True) for index, match in named.items()} | beside
+        if not beside and not in_data:
+            return self._under(table.parent, rest)
         root = self.source.root
-        files = {self._index_of[image.name]: Path(root or "", other.name) for image, other in pairs}
-        images = sorted(files)
-        names = self.source.image_names
-        items = (root / names[image] for image in images) if root else self.source.fetch(images)
-        for image, item in zip(images, items, strict=True):
+        if root and root.resolve().is_relative_to(table.parent.resolve()):
+            return beside
+        # The table may lie in a folder of any size, such as the user's own.
+        nearby = self._under(table.parent, rest, is_shallow=True)
+        return {index: match for index, match in nearby.items() if not match.is_moved} | beside
+
+    def _beside(self, folder: Path, cells: Cells, in_data: _Reading) -> _Reading:
+        """The files that the paths lead to exactly from `folder`."""
+        is_root = self.source.root is not None and self.source.root.resolve() == folder.resolve()
+        reading = {}
+        for index, cell in cells.items():
+            if is_root and index in in_data and in_data[index].is_sure:
+                reading[index] = in_data[index]
+                continue
+            files = (os.path.join(folder, path) for path in dict.fromkeys((cell, plain_path(cell))))
+            file = next(filter(os.path.isfile, files), None)
+            if file:
+                reading[index] = Match([self._name_of(file)], is_sure=True)
+        return reading
+
+    def _under(
+        self, folder: Path, cells: Cells, is_shallow: bool = False, is_vouched: bool = False
+    ) -> _Reading:
+        """The paths as those of the images in `folder`, which may be DATA or a part of it."""
+        if not (folder.is_dir() and self.has_pixels):
+            return match_paths(self.finder, cells, "", is_vouched)
+        beside = self._beside(folder, cells, {}) if is_vouched else {}
+        root = self.source.root
+        if root and root != Path() and folder.resolve().is_relative_to(root.resolve()):
+            parts = folder.resolve().relative_to(root.resolve()).parts
+            inside = "".join(f"{part}/" for part in parts)
+            return match_paths(self.finder, cells, inside, is_vouched) | beside
+        if (folder, is_shallow) not in self._listings:
+            files = nearby_files(folder) if is_shallow else list_files(folder)
+            images = files if is_shallow else sort_files(folder_tree(folder, files))[0]
+            self._listings[folder, is_shallow] = ImageFinder(images, folder)
+        reading = match_paths(self._listings[folder, is_shallow], cells, "", is_vouched)
+        for index, match in reading.items():
+            names = [self._name_of(os.path.join(folder, name)) for name in match.names]
+            reading[index] = match._replace(names=names)
+        return reading | beside
+
+    def _chosen(self, table: LabelTable, in_data: _Reading, at_home: _Reading) -> _Reading:
+        """Where names repeat between folders, a missing file must not become the other's."""
+        in_both = sorted(in_data.keys() & at_home.keys())
+        differing = [index for index in in_both if in_data[index].names != at_home[index].names]
+        if not differing:
+            return in_data | at_home
+        contested = [i for i in differing if not _is_surer(at_home[i], in_data[i])]
+        if not contested:
+            exact = {index: match for index, match in in_data.items() if match.is_sure}
+            return exact | at_home
+        if self._are_copies({in_data[i].names[0]: at_home[i].names[0] for i in contested}):
+            return at_home | in_data
+
+        of_data = {i: match for i, match in at_home.items() if self.is_whole_image(match.names[0])}
+        only_in_data = len(in_data.keys() - at_home.keys())
+        only_at_home = len(at_home.keys() - in_data.keys() - of_data.keys())
+        if only_in_data > max(len(contested), only_at_home):
+            return in_data | {i: match for i, match in of_data.items() if i not in contested}
+        if only_at_home > len(contested):
+            return at_home
+        first = contested[0]
+        root = self.source.root
+        in_root = os.path.join(root or self.source.description, in_data[first].names[0])
+        raise HomelearnError(
+            f"{table.where(table.rows[first])} is ambiguous: it names both {some_of([in_root])} "
+            f"and {some_of([Path(root or '', at_home[first].names[0])])}, which differ. "
+            "Give --paths-from the folder that the table is about."
+        )
+
+    def _are_copies(self, others: Mapping[str, str]) -> bool:
+        """Whether each of these images of DATA has the bytes of the other file."""
+        root = self.source.root
+        indices = sorted(self._index_of[name] for name in others)
+        names = [self.source.image_names[index] for index in indices]
+        items = (root / name for name in names) if root else self.source.fetch(indices)
+        for name, item in zip(names, items, strict=True):
             if not is_file(item):
                 return False
-            with opened(item) as file:
-                if file.read() != files[image].read_bytes():
-                    return False
+            with suppress(OSError), opened(item) as file:
+                if file.read() == Path(root or "", others[name]).read_bytes():
+                    continue
+            return False
         return True
 
-    def _from_folder(
-        self, folder: Path, table: LabelTable, cells: _Cells, trusts_moves: bool = True
-    ) -> Targets:
-        if not folder.exists():
-            raise HomelearnError(f"--paths-from {folder} does not exist.")
-        root = self.source.root
-        if not (folder.is_dir() and self.has_pixels) or (root and root.samefile(folder)):
-            return self._search(table, cells, trusts_moves=trusts_moves)
-        names, _ = sort_files(folder_tree(folder, list_files(folder)))
-        targets = Locator(Source.of_names(names, folder))._search(
-            table, cells, trusts_moves=trusts_moves
-        )
-        return {index: self._target_of(folder / t.name) for index, t in targets.items()}
+    def _targets(self, table: LabelTable, cells: Cells, reading: _Reading) -> Targets:
+        targets = {}
+        for index, match in sorted(reading.items()):
+            name = match.names[0] if len(match.names) == 1 else self._of_split(table, index, match)
+            corner = table.rows[index].path[len(cells[index]) :]
+            is_outside = not self.is_whole_image(name)
+            if not (is_outside and name in self._without_tiles):
+                targets[index] = Target(name + corner, is_outside, not corner, match.is_moved)
+        return targets
 
-    def _search(
-        self, table: LabelTable, cells: _Cells, folder: str = "", trusts_moves: bool = False
-    ) -> Targets:
-        targets = self._exact(cells)
-        if folder:
-            targets |= self._exact(cells, folder)
-        return targets | self._by_ending(table, cells, targets, folder, trusts_moves)
-
-    def _exact(self, cells: _Cells, folder: str = "") -> Targets:
-        names = {index: self.finder.exact(cell, folder) for index, cell in cells.items()}
-        return {index: Target(name) for index, name in names.items() if name}
-
-    def _by_ending(
-        self,
-        table: LabelTable,
-        cells: _Cells,
-        found: Targets,
-        folder: str = "",
-        trusts_moves: bool = False,
-    ) -> Targets:
-        """For the rows that are not `found` yet."""
-        by_move: dict[Move | None, dict[int, list[str]]] = defaultdict(dict)
-        for index in sorted(cells.keys() - found.keys()):
-            names, move = self.finder.by_ending(cells[index], folder)
-            if names:
-                by_move[move][index] = names
-        candidates = by_move.pop(None, {})
-        unmoved = [cells[index] for index in (*found, *candidates)]
-        for move in likeliest([move for move in by_move if move], self.finder):
-            index, names = next(iter(by_move[move].items()))
-            absolute = is_absolute(cells[index])
-            others_work = any(is_absolute(cell) == absolute for cell in unmoved)
-            if not (trusts_moves or is_plausible(move, self.finder, absolute, others_work)):
-                continue
-            candidates |= by_move[move]
-            if not (trusts_moves or keeps_root(move, self.finder)):
-                log.warning(
-                    f"The paths in {table.path} were written for another folder: "
-                    f"{some_of([cells[index]])} is taken for {some_of(names[:1])}."
-                )
-        return {
-            index: Target(self._only(table, table.rows[index], names))
-            for index, names in candidates.items()
-        }
-
-    def _only(self, table: LabelTable, row: Row, names: list[str]) -> str:
-        if len(names) > 1:
-            split = row.split or _split_in(table.path.stem)
-            of_split = [n for n in names if self.source.splits[self._index_of[n]] == split]
-            if len(of_split) != 1:
-                raise HomelearnError(
-                    f"{table.where(row)}: '{some_of([row.path])}' could be any of "
-                    f"{some_of(names)}. Give more of its path, or --paths-from its folder."
-                )
-            return of_split[0]
+    def _of_split(self, table: LabelTable, index: int, match: Match) -> str:
+        row = table.rows[index]
+        split = row.split or named_split(table.path.stem)
+        inside = filter(self.is_whole_image, match.names)
+        names = [name for name in inside if self.source.splits[self._index_of[name]] == split]
+        if len(names) != 1:
+            raise HomelearnError(
+                f"{table.where(row)}: '{some_of([row.path])}' could be any of "
+                f"{some_of(match.names)}. Give more of its path, or --paths-from its folder."
+            )
         return names[0]
 
-    def _target_of(self, file: PathLike) -> Target:
-        name = self.finder.name_of(os.fspath(file))
-        return Target(name) if name else Target(os.path.abspath(file), is_outside=True)
+    def _name_of(self, file: str) -> str:
+        return self.finder.name_of(file) or os.path.abspath(file)
 
-    def _image_cells(self, table: LabelTable) -> _Cells:
+    def _image_cells(self, table: LabelTable) -> Cells:
         """Each row's path, without any ending that names a tile."""
         return {
             index: row.path if self.is_whole_image(row.path) else split_tile_name(row.path)[0]
             for index, row in enumerate(table.rows)
+        }
+
+    @cached_property
+    def _without_tiles(self) -> set[str]:
+        """The absolute paths of DATA's files that were tried, and gave no image."""
+        return {
+            os.path.abspath(os.path.join(self.source.root or "", name))
+            for name, cause in self.source.left_out.items()
+            if cause.reason in (Reason.UNREADABLE, Reason.BACKGROUND)
         }
 
     @cached_property
@@ -249,14 +239,9 @@ class Locator:
         return {name: index for index, name in enumerate(self.source.image_names)}
 
 
-def _with_tiles(targets: Targets, table: LabelTable, cells: _Cells) -> Targets:
-    for index, target in targets.items():
-        corner = table.rows[index].path[len(cells[index]) :]
-        if corner:
-            targets[index] = target._replace(name=target.name + corner, is_whole=False)
-    return targets
-
-
-def _split_in(name: str) -> Split | None:
-    split_name = split_of(name)
-    return split_name.split if split_name else None
+def _is_surer(at_home: Match, in_data: Match) -> bool:
+    """A whole path beats the end of one, and one image beats several that include it."""
+    if in_data.is_sure:
+        return False
+    is_only_moved = in_data.is_moved and not at_home.is_moved
+    return at_home.is_sure or is_only_moved or set(at_home.names) < set(in_data.names)
