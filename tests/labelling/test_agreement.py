@@ -81,6 +81,7 @@ def test_they_agree_on_a_random_table_and_after_changes_on_the_page(seed, run, t
     run = tiled_run if is_tiled else run
     images = write_classes(tmp_path / "images", 10, seed=1)
     write_classes(tmp_path / "earlier", 10, seed=2)
+    (images / "down" / "down03.png").write_text("unreadable")
     table = random_table(rng, tmp_path, is_tiled)
     try:
         page = homelearn.label(run, images, table, browser=False, wait=False)
@@ -93,7 +94,7 @@ def test_they_agree_on_a_random_table_and_after_changes_on_the_page(seed, run, t
         assert_alike(page, run, images, table)
         labels = [*CLASSES, "Across", "=new"] + [None] * (not is_tiled)
         for _ in range(3):
-            changes = {int(index): rng.choice(labels) for index in rng.integers(30, size=3)}
+            changes = {int(index): rng.choice(labels) for index in rng.integers(29, size=3)}
             ask(page, "change", changes=changes)
         ask(page, "rename", label=ask(page, "state")["classes"][0][0], new_label="Down")
         assert_alike(page, run, images, table)

@@ -194,9 +194,15 @@ class Session:
 
     def _labels(self) -> Mapping[str, str]:
         join = self._table.current()
+        if not self.is_ready:
+            return join.labels_in(self._collection.source)
         shown_join, labels = self._shown
         if shown_join is not join:
             labels = join.labels_in(self._collection.source)
+            if len(self._collection) < len(self._collection.source):
+                # Nothing is learned from an unreadable image, so its label is not counted.
+                readable = self._collection.index_of.keys() | join.outside
+                labels = {name: label for name, label in labels.items() if name in readable}
             self._shown = (join, labels)
         return labels
 
