@@ -1,7 +1,8 @@
 """A linear classifier from few labels and many images, with calibrated confidence.
 
-It is the mean of two ridge regressions on the rows' directions: one on the labels, and one on the
-pool with the labels spread through it. benchmarks/README.md shows what each part gains.
+It averages three on the rows' directions: a ridge regression on the labels, and, with the labels
+spread through the pool, another and the nearest class mean. benchmarks/results/ablation.md shows
+what each part gains.
 """
 
 from collections.abc import Sequence
@@ -151,8 +152,11 @@ class _Fitter:
         if self._pool:
             spread = self._pool.spread(self.nodes[is_known], targets)
             pool_weight, pool_bias = self._pool.regress(spread)
-            weight = (weight + pool_weight) / 2
-            bias = (bias + pool_bias) / 2
+            means = F.normalize(spread.T @ self._pool.units)
+            # A pool adds only as much as it has images without a label.
+            share = 1 - len(self.nodes.unique()) / len(spread)
+            weight = (weight + share * (pool_weight + means.T)) / (1 + 2 * share)
+            bias = (bias + share * pool_bias) / (1 + 2 * share)
         return weight, bias.masked_fill(targets.sum(0) == 0, -torch.inf)
 
     def cross_validated(self) -> HeldOut:
