@@ -188,3 +188,9 @@ def test_a_row_of_totals_is_refused(tmp_path):
     (tmp_path / "z.csv").write_text("path,a,b\nx,1.5,2.5\ny,1.5,0.5\nTotal,3.0,3.0\n")
     with pytest.raises(HomelearnError, match="Line 4 sums up"):
         read_sample(tmp_path / "z.csv", 0)
+
+
+def test_a_column_that_holds_no_numbers_is_named(tmp_path, caplog):
+    (tmp_path / "z.csv").write_text("path,a,b,c\nx,1.5,(2.5),0.5\ny,0.5,(1.5),2.5\n")
+    assert read_sample(tmp_path / "z.csv", 0).values.tolist() == [[1.5, 0.5], [0.5, 2.5]]
+    assert "Left out, as no features: b" in caplog.text

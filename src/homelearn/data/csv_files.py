@@ -6,7 +6,7 @@ import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
 from typing import NamedTuple, Self
 
@@ -16,6 +16,7 @@ from homelearn.errors import HomelearnError
 # The comma is last, since it is also a decimal mark.
 DELIMITERS = "\t;|,"
 _HEAD_ROWS = 20
+_BLANK = f' \r\n"{DELIMITERS}'
 _FORMULA = re.compile(r"'*(?![-+]?[\d.]+$)\s*[-+=@]")
 
 
@@ -109,6 +110,15 @@ class CsvLayout:
                 f"{self.path}, line {next_line}: a quotation mark is out of place ({error})."
             ) from error
 
+    def spans(self, lines: Iterable[str]) -> list[range]:
+        """The line numbers of each record, at a small part of the cost of splitting wide rows."""
+        records = self.records(map(_abridged, lines))
+        return [range(record.line, record.line + record.lines) for record in records]
+
+    def records_at(self, lines: Iterable[str], spans: Iterable[range]) -> Iterator[Record]:
+        wanted = set(chain.from_iterable(spans))
+        return self.records(line if n in wanted else "" for n, line in enumerate(lines, 1))
+
     def _fit(self, record: Record, width: int) -> None:
         cells = record.cells
         if any(cell.strip() for cell in cells[width:]):
@@ -120,10 +130,16 @@ class CsvLayout:
         cells += [""] * (width - len(cells))
 
 
+def _abridged(line: str) -> str:
+    """Where a record ends, and whether it is blank, depend on no more of a line than this."""
+    end = line.rfind('"') + 2
+    return line[:end] + line[end:].lstrip(_BLANK)[:1]
+
+
 def _records(reader: _csv.Reader, first_line: int) -> Iterator[Record]:
     """Without the rows that hold nothing, whatever their delimiter."""
     lines_read = 0
     for cells in reader:
-        if any(cell.strip(f' \r\n"{DELIMITERS}') for cell in cells):
+        if any(cell.strip(_BLANK) for cell in cells):
             yield Record(first_line + lines_read, cells, reader.line_num - lines_read)
         lines_read = reader.line_num

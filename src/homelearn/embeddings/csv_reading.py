@@ -4,7 +4,6 @@ import re
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
-from itertools import islice
 from pathlib import Path
 
 import numpy as np
@@ -38,7 +37,6 @@ def read_csv(path: Path, rows: RowChoice) -> EmbeddingsFile:
     named = [
         i for i, title in enumerate(titles) if i in roles.values() or not may_be_feature(title)
     ]
-    report_no_features([titles[index] for index in named])
     body = layout.head[header_rows:]
     features = [
         index
@@ -46,12 +44,13 @@ def read_csv(path: Path, rows: RowChoice) -> EmbeddingsFile:
         if index not in named
         and any(_number(row[index], mark) is not None for row in body if index < len(row))
     ]
+    others = sorted(set(range(len(titles))).difference(features))
+    report_no_features([titles[index] for index in others])
 
-    total = sum(1 for _ in layout.records(_lines(path))) - header_rows
-    wanted = np.arange(total)[rows(total, len(features))].tolist()
-    wanted_set = set(wanted)
-    records = islice(layout.records(_lines(path)), header_rows, None)
-    chosen = (record for index, record in enumerate(records) if index in wanted_set)
+    spans = layout.spans(_lines(path))[header_rows:]
+    total = len(spans)
+    wanted = [spans[index] for index in np.arange(total)[rows(total, len(features))]]
+    chosen = layout.records_at(_lines(path), wanted)
     # A class or a group may be called "average".
     captions = [i for i in range(2) if i == roles.get("path") or i not in roles.values()]
     values = np.empty((len(wanted), len(features)))
