@@ -14,7 +14,7 @@ from homelearn.tasks.unit_rows import sample_of
 
 MOST_REFERENCES = 4096
 # The share of the classes' own images that the distance may mark.
-FALSE_ALARMS = 0.035
+FALSE_ALARMS = 0.03
 # In interquartile ranges. Of a normal distribution, 2% lie past the first, and 0.1% the second.
 DISTANCE_FENCE = 1.0
 LENGTH_FENCE = 1.8
