@@ -55,7 +55,7 @@ def k_means(
 
 
 def silhouette(distances: Tensor, clusters: Tensor) -> float:
-    """Rousseeuw's, from (N, N) distances. benchmarks/libraries.py times scikit-learn's."""
+    """Rousseeuw's, from (N, N) distances. benchmarks/silhouette.py times scikit-learn's."""
     is_member = F.one_hot(clusters).bool()
     sizes = is_member.sum(0)
     sums = distances @ is_member.float()
