@@ -20,7 +20,7 @@ from homelearn.estimators import FactorialCode, PredictabilityMinimization
 from homelearn.moments import moment_energy
 from homelearn.tasks.unit_rows import UnitRows
 
-PLOT = Path(__file__).parents[1] / "docs" / "images" / "codes.png"
+PLOT = Path(__file__).parent / "results" / "codes.png"
 BITS, SEEDS, TRUE_NEIGHBOURS, RETURNED = (16, 32, 64), 3, 10, 100
 MEASURES = ("recall", "precision", "naive Bayes", "order 2", "order 3")
 # Each has its weights. Every seed takes the middle one, and the first seed the others too.

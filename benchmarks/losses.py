@@ -22,7 +22,7 @@ from homelearn.moments import moment_energy
 from homelearn.moments.energy import block_energy
 from homelearn.moments.inputs import standardise
 
-PLOT = Path(__file__).parents[1] / "docs" / "images" / "cost.png"
+PLOT = Path(__file__).parent / "results" / "cost.png"
 # Each size has its number of rounds.
 SIZES = {(512, 1024): 41, (512, 8192): 5, (2048, 8192): 3, (4096, 1024): 3}
 

@@ -26,7 +26,7 @@ from homelearn.runs.folder import Run
 from homelearn.training.hardware import reusing_memory
 
 RESULTS = Path(__file__).parent / "results" / "race.json"
-PLOT = Path(__file__).parents[1] / "docs" / "images" / "race.png"
+PLOT = Path(__file__).parent / "results" / "race.png"
 TURNS = ("60s", "100s", "")
 OURS = "homelearn, quick"
 

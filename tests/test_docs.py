@@ -15,6 +15,7 @@ from homelearn import estimators, losses, moments
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+STUDIES = sorted(ROOT.glob("benchmarks/**/*.md"))
 
 
 def run_page(name, cli, **names):
@@ -108,7 +109,7 @@ def test_the_audit_example(cli):
     assert "in threes: (2, 7, 11)." in run_page("audit.md", cli)["result"]["verdict"]
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", PAGES + STUDIES, ids=lambda page: page.name)
 def test_links(page):
     for path, anchor in re.findall(
         r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text(encoding="utf-8")
