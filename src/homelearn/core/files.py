@@ -1,7 +1,6 @@
 """Writing a file so that a kill at any moment leaves it whole."""
 
 import os
-import secrets
 import shutil
 import time
 from collections.abc import Iterator
@@ -15,7 +14,7 @@ PARTIAL_FILES = ".*.homelearn-partial"
 
 def partial_path(target: Path) -> Path:
     """Beside `target`, under a name that no other writer has."""
-    unique = f"{target.name[:40]}.{secrets.token_hex(8)}"
+    unique = f"{target.name[:40]}.{os.urandom(8).hex()}"
     return target.with_name(PARTIAL_FILES.replace("*", unique))
 
 

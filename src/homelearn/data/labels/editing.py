@@ -21,7 +21,7 @@ from homelearn.data.labels.locating import Locator, Target, Targets
 from homelearn.data.labels.new_rows import cells_for
 from homelearn.data.labels.options import TableOptions
 from homelearn.data.labels.spellings import is_no_label, spelling_key
-from homelearn.data.labels.table import SEVERAL_LABELS, LabelTable, parse_row
+from homelearn.data.labels.table import SEVERAL_LABELS, LabelTable, parse_row, read_table
 from homelearn.data.sources.tile_names import split_tile_name
 from homelearn.errors import HomelearnError
 
@@ -86,7 +86,8 @@ class LabelFile:
         content = self._new_header() if is_new else self.path.read_bytes()
         if content == self._content:
             return
-        table, targets = self._locator.read(self.path, content, self._options)
+        table = read_table(self.path, content, self._options)
+        table, targets = self._locator.located(table, content, self._options)
         join = Join([(table, targets)], self._locator.source)
         join.check_matched()
         if join.flaw:

@@ -70,7 +70,7 @@ def table_source(path: Path, options: TableOptions) -> tuple[Source, Labeller]:
     masks = Locator(Source.of_names(left_out_for(Reason.MASK, left_out), root)).finder
     images = sorted({*images, *filter(None, (masks.exact(row.path) for row in table.rows))})
     everything = tree_source(tree, images, {}) if images else Source.of_names([], root)
-    table, targets = Locator(everything).read(path, content, options)
+    table, targets = Locator(everything).located(table, content, options)
     if not targets:
         Join([(table, targets)], everything).check_matched()
 

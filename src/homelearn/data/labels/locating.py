@@ -60,13 +60,12 @@ class Locator:
     def is_whole_image(self, name: str) -> bool:
         return name in self._index_of
 
-    def read(self, path: Path, content: bytes, options: TableOptions) -> Located:
+    def located(self, table: LabelTable, content: bytes, options: TableOptions) -> Located:
         """A table that the user named. If its `id` names no image, a column of files may."""
-        table = read_table(path, content, options)
         targets = self.locate(table, options.paths_from)
         if not targets and table.columns.other_path is not None:
-            title = table.titles[table.columns.other_path]
-            return self.read(path, content, replace(options, path_column=title))
+            options = replace(options, path_column=table.titles[table.columns.other_path])
+            return self.located(read_table(table.path, content, options), content, options)
         return table, targets
 
     def locate(self, table: LabelTable, paths_from: PathLike | None = None) -> Targets:
