@@ -1,6 +1,6 @@
 """Users' names, and counts, as plain text."""
 
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 
 
 def printable(text: object) -> str:
@@ -11,6 +11,16 @@ def printable(text: object) -> str:
 def some_of(names: Sequence[object], most: int = 5) -> str:
     shown = ", ".join(printable(name) for name in names[:most])
     return shown if len(names) <= most else f"{shown} and {len(names) - most} more"
+
+
+def unused_name(name: str, taken: Container[str]) -> str:
+    """`name`, or else `name_2`, and so on."""
+    unused = name
+    number = 1
+    while unused in taken:
+        number += 1
+        unused = f"{name}_{number}"
+    return unused
 
 
 def counted(count: int, noun: str) -> str:

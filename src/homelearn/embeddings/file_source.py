@@ -8,6 +8,7 @@ from typing import Any
 from numpy.typing import NDArray
 
 from homelearn.data.labels.spellings import joined_spellings
+from homelearn.data.labels.table import LABEL_SOURCES
 from homelearn.data.sources.layout import read_layout
 from homelearn.data.sources.source import SPLIT_NAMES, Source, trainable
 from homelearn.data.sources.tile_names import split_tile_name
@@ -25,6 +26,7 @@ def open_embeddings(given: Path | Embeddings) -> tuple[Source, NDArray[Any]]:
             labels=given.labels,
             splits=given.splits,
             groups=given.groups,
+            label_sources=given.label_sources,
             fetch=_no_pixels,
             cut_from=_cut_from(given.paths),
         )
@@ -43,6 +45,9 @@ def open_embeddings(given: Path | Embeddings) -> tuple[Source, NDArray[Any]]:
         source = replace(source, splits=trainable(splits))
     if "group" in texts:
         source = replace(source, groups=texts["group"])
+    if "label_source" in texts:
+        sources = [LABEL_SOURCES.get(str(name).lower()) for name in texts["label_source"]]
+        source = replace(source, label_sources=sources)
     return source, file.values
 
 

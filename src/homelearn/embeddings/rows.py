@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from homelearn.core.results import Blocks, Result
 from homelearn.core.text import some_of
-from homelearn.data.sources.source import Source, Split
+from homelearn.data.sources.source import LabelSource, Source, Split
 
 
 class Embeddings(Result):
@@ -18,9 +18,11 @@ class Embeddings(Result):
     labels: list[str | None]
     splits: list[Split]
     groups: list[str | None]
+    label_sources: list[LabelSource | None] | None = None
 
     @classmethod
     def of(cls, source: Source, indices: list[int], rows: NDArray[np.float32]) -> Self:
+        sources = source.label_sources
         return cls(
             embeddings=rows,
             indices=indices,
@@ -28,6 +30,7 @@ class Embeddings(Result):
             labels=[source.labels[index] for index in indices],
             splits=[source.splits[index] for index in indices],
             groups=[source.groups[index] if source.groups else None for index in indices],
+            label_sources=[sources[index] for index in indices] if sources else None,
         )
 
     def blocks(self) -> Blocks:

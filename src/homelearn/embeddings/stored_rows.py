@@ -13,7 +13,13 @@ from homelearn.core.messages import log
 from homelearn.core.text import some_of
 from homelearn.data.sources.arrays import label_text
 
-ARRAY_NAMES = {"path": "paths", "label": "labels", "split": "splits", "group": "groups"}
+ARRAY_NAMES = {
+    "path": "paths",
+    "label": "labels",
+    "split": "splits",
+    "group": "groups",
+    "label_source": "label_sources",
+}
 """The array of a .npz file that stands for each column of text."""
 
 _NOT_FEATURES = re.compile(
@@ -37,7 +43,7 @@ class EmbeddingsFile:
     total_rows: int
     columns: Sequence[str] | None
     texts: dict[str, list[str | None]]
-    """Any of "path", "label", "split" and "group", for each row."""
+    """Any of the roles of `ARRAY_NAMES`, for each row."""
 
 
 def may_be_feature(title: str) -> bool:

@@ -75,7 +75,14 @@ def _text_columns(source: Source, is_csv: bool) -> Columns:
 
 def _columns_of(source: Source) -> dict[str, list[str | None]]:
     groups = source.groups or [None] * len(source)
-    return {"label": list(source.labels), "split": list(source.splits), "group": list(groups)}
+    columns: dict[str, list[str | None]] = {
+        "label": list(source.labels),
+        "split": list(source.splits),
+        "group": list(groups),
+    }
+    if source.label_sources:
+        columns["label_source"] = list(source.label_sources)
+    return columns
 
 
 def _write_npz(out: Path, columns: Columns, indices: list[int], rows: Rows) -> None:

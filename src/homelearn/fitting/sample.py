@@ -49,6 +49,7 @@ class Sample:
 
     @classmethod
     def draw(cls, source: Source, cache: PixelCache, manifest: Manifest) -> Self:
+        source = source.without_accepted()
         affordable = int(MOST_FLOPS / max(manifest.encoder.flops, 1))
         fewest = 2 * FEWEST_IMAGES if manifest.published else FEWEST_IMAGES
         size = max(fewest, min(MOST_IMAGES, affordable))

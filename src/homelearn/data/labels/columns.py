@@ -1,4 +1,4 @@
-"""Which column of a label table holds the paths, the labels, the splits and the groups."""
+"""Which column of a label table holds the paths, the labels, and each other role."""
 
 import re
 from collections.abc import Sequence
@@ -22,7 +22,10 @@ _TITLES = {
     "label": "label class classname category target labels choice labelname classid".split(),
     "split": "split subset set".split(),
     "group": "group groupid patient patientid slide slideid scene sceneid".split(),
+    "label_source": ["labelsource"],
 }
+SOURCE_TITLE = "label_source"
+PREDICTION_TITLES = ["path", "class", "confidence", "familiar"]
 # These may as well number the rows.
 _WEAK_PATH_TITLES = ("id", "name")
 # What Label Studio and pandas add to a table.
@@ -46,6 +49,7 @@ class Columns:
     label: int | None = None
     split: int | None = None
     group: int | None = None
+    label_source: int | None = None
     one_hot: dict[int, str] = field(default_factory=dict)
     """The class of each such column, where there is none of labels."""
     other_path: int | None = None
@@ -126,21 +130,24 @@ def find_columns(
     free = [index for index in telling if index not in roles.values()]
     of_files = [i for i in free if _holds_files(cells, i) and not _NOT_THE_IMAGE.search(plain[i])]
     has_known_title = bool(roles)
+    is_pair = len(telling) - ("label_source" in roles) == 2
     other_path = None
     if "path" in roles:
         is_weak = "path" not in given and plain[roles["path"]] in _WEAK_PATH_TITLES
         other_path = of_files[0] if is_weak and len(of_files) == 1 else None
-    elif may_infer and (len(of_files) == 1 or (free and len(telling) == 2)):
+    elif may_infer and (len(of_files) == 1 or (free and is_pair)):
         # Of two columns, the paths are the more varied.
         roles["path"] = max(of_files or free, key=lambda index: len({row[index] for row in cells}))
         free.remove(roles["path"])
     else:
         raise _unknown_column(path, titles, "path")
     columns = Columns(roles["path"], roles.get("label"), roles.get("split"), roles.get("group"))
-    columns = replace(columns, other_path=other_path)
+    columns = replace(columns, label_source=roles.pop("label_source", None), other_path=other_path)
     if columns.label is not None:
         return columns
 
+    if not options.needs_labels:
+        return columns
     one_hot = _one_hot_columns(titles, cells, [columns.path, *given.values()])
     if one_hot:
         split = None if columns.split in one_hot else columns.split

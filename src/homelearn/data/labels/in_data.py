@@ -88,7 +88,7 @@ def table_source(path: Path, options: TableOptions) -> tuple[Source, Labeller]:
     source = tree_source(tree, [*images, *outside], left_out)
     located = (table, {index: t._replace(is_outside=False) for index, t in targets.items()})
     source = replace(source, description=str(path), tables=[path])
-    return source, lambda images: _joined([located], images, ("",))
+    return source, lambda images: _joined([located], images, ("",), options)
 
 
 def _read_tables(tree: Tree, names: list[str], options: TableOptions) -> dict[str, LabelTable]:
@@ -118,12 +118,14 @@ def _labelled_by(tables: dict[str, LabelTable], source: Source, options: TableOp
     pairs = zip(tables.values(), folders, strict=True)
     located = [(table, locate(table, folder)) for table, folder in pairs]
     left_out = {name: cause for name, cause in source.left_out.items() if name not in tables}
-    return _joined(located, replace(source, left_out=left_out), folders)
+    return _joined(located, replace(source, left_out=left_out), folders, options)
 
 
-def _joined(located: list[Located], source: Source, folders: tuple[str, ...]) -> Source:
+def _joined(
+    located: list[Located], source: Source, folders: tuple[str, ...], options: TableOptions
+) -> Source:
     """Images keep the labels of their folders where the tables have no label at all."""
-    join = Join(located, source)
+    join = Join(located, source, options.as_classes)
     join.check_matched()
     join.report()
     if join.flaw:

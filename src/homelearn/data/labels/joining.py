@@ -9,15 +9,21 @@ from homelearn.core.messages import log
 from homelearn.core.text import counted, some_of
 from homelearn.data.csv_files import not_utf_8
 from homelearn.data.labels.formats import is_unicode
+from homelearn.data.labels.kinds import classes_flaw
 from homelearn.data.labels.locating import Located, Target, Targets
 from homelearn.data.labels.spellings import Spellings
 from homelearn.data.labels.table import LabelTable, Row
-from homelearn.data.sources.source import Source, Split, trainable
+from homelearn.data.sources.source import LabelSource, Source, Split, trainable
 from homelearn.errors import HomelearnError
+
+# Of two rows for one image. One that was picked is no part of a random sample, even if drawn too.
+_PRECEDENCE: list[LabelSource | None] = ["chosen", "random", None, "accepted"]
 
 
 class Join:
-    def __init__(self, located: Sequence[Located], source: Source) -> None:
+    def __init__(
+        self, located: Sequence[Located], source: Source, as_classes: bool = False
+    ) -> None:
         """`source` holds the images that the rows were located among."""
         self.tables = [table for table, _ in located]
         self.rows: dict[str, Row] = {}
@@ -25,7 +31,8 @@ class Join:
         self.outside: set[str] = set()
         self.unmatched: list[str] = []
         self.flaw = ""
-        """The first disagreement between rows."""
+        """The first disagreement between rows, or why the labels are no classes."""
+        self._cells: dict[str, dict[str, str]] = {}
         self._repeated: list[str] = []
         self._moved = ""
         self._description = source.description
@@ -39,6 +46,8 @@ class Join:
             label = self._spellings.classes[row.label]
             if label:
                 self.labels[name] = label
+        if not as_classes:
+            self.flaw = self.flaw or classes_flaw(self.labels.values(), self._table_names)
 
     def check_matched(self) -> None:
         if self.unmatched and not self.rows:
@@ -78,13 +87,16 @@ class Join:
         return {name: label for name, label in (inside | outside).items() if label}
 
     def applied_to(self, source: Source, folders: tuple[str, ...]) -> Source:
-        """With the rows' splits and groups. In `folders`, only the rows give labels."""
+        """With all that the rows say. In `folders`, only the rows give labels."""
         labels = list(source.labels)
         splits = list(source.splits)
         groups = list(source.groups or [None] * len(source))
+        sources = list(source.label_sources or [None] * len(source))
         for index, (name, image) in enumerate(zip(source.names, source.image_names, strict=True)):
             if name.startswith(folders) or name in self.labels or image in self.labels:
                 labels[index] = self.label_of(name, image)
+                labelling = self.rows.get(name if name in self.labels else image)
+                sources[index] = labelling.source if labelling else None
             for row in (self.rows.get(image), self.rows.get(name)):
                 if row:
                     splits[index] = row.split or splits[index]
@@ -95,6 +107,8 @@ class Join:
             labels=labels,
             splits=trainable(splits),
             groups=groups if any(groups) else None,
+            label_sources=sources if any(sources) else None,
+            columns=self._columns_for(source),
             label_rules=[*kept_rules, *(table.rule for table in self.tables)],
             label_flaw=self.flaw,
             unmatched_rows=self.unmatched,
@@ -118,7 +132,22 @@ class Join:
         if divided:
             log.warning(f"These groups lie on both sides of the split: {some_of(divided)}")
 
+    def _columns_for(self, source: Source) -> dict[str, Sequence[str]]:
+        columns = dict(source.columns)
+        for title, cells in self._cells.items():
+            earlier = columns.get(title) or [""] * len(source)
+            triples = zip(source.names, source.image_names, earlier, strict=True)
+            columns[title] = [
+                cells.get(name) or cells.get(image, old) for name, image, old in triples
+            ]
+        return columns
+
     def _add(self, table: LabelTable, targets: Targets, tiles: Collection[str]) -> None:
+        holds_predictions = table.holds_predictions
+        others = [
+            (column, self._cells.setdefault(title, {}))
+            for title, column in table.other_columns.items()
+        ]
         for index, row in enumerate(table.rows):
             target = targets.get(index)
             if target is None or not (target.is_whole or _may_be_tile(target, tiles)):
@@ -129,6 +158,11 @@ class Join:
                 self._moved = f"{some_of([row.path])} is taken for {some_of([target.name])}"
             if target.is_outside:
                 self.outside.add(target.name)
+            for column, cells in others:
+                if row.record.cells[column]:
+                    cells.setdefault(target.name, row.record.cells[column])
+            if holds_predictions and not row.source:
+                row = row._replace(source="accepted")
             earlier = self.rows.setdefault(target.name, row)
             if earlier is not row:
                 self.rows[target.name] = self._merged(table, earlier, row, target.name)
@@ -146,8 +180,10 @@ class Join:
             self.flaw = self.flaw or f"{table.path}: {lines} disagree about {some_of([name])}."
             return earlier._replace(label=None)
         self._repeated.append(_named(table, row))
+        sources = [each.source for each in (earlier, row) if each.label]
         return earlier._replace(
             label=earlier.label or row.label,
+            source=min(sources or [earlier.source, row.source], key=_PRECEDENCE.index),
             split=earlier.split or row.split,
             group=earlier.group or row.group,
         )

@@ -15,6 +15,7 @@ class TableKeywords(TypedDict, total=False):
     label_column: str
     group_column: str
     paths_from: PathLike
+    as_classes: bool
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -23,8 +24,11 @@ class TableOptions:
     label_column: str | None = None
     group_column: str | None = None
     paths_from: PathLike | None = None
+    as_classes: bool = False
     must_apply: bool = True
     """False for a table that is read beside the one that these options are about."""
+    needs_labels: bool = True
+    """False for a table of images that are only to be classified."""
 
     @property
     def columns(self) -> dict[str, str]:
@@ -46,7 +50,7 @@ class TableOptions:
 
     def check_unused(self, description: str) -> None:
         """Call it where there is no table."""
-        given = [name for name in HELP if getattr(self, name) is not None]
+        given = [name for name in HELP if getattr(self, name) not in (None, False)]
         if given and self.must_apply:
             raise HomelearnError(
                 f"{flag_of(given[0])} is about a label table, and {description} has none."
@@ -59,6 +63,7 @@ HELP = {
     "label_column": "the header of the column that holds the labels",
     "group_column": "the header of the column whose groups are held out whole",
     "paths_from": "the folder that the table's paths lead from",
+    "as_classes": "take the labels as classes, though they look like measurements or lists",
 }
 
 

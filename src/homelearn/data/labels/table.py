@@ -4,11 +4,12 @@ import re
 import unicodedata
 from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, get_args
 
-from homelearn.core.text import printable, some_of
+from homelearn.core.text import printable, some_of, unused_name
 from homelearn.data.csv_files import CsvLayout, Record, from_cell, not_utf_8
 from homelearn.data.labels.columns import (
+    PREDICTION_TITLES,
     Columns,
     NoLabelTable,
     find_columns,
@@ -18,12 +19,13 @@ from homelearn.data.labels.columns import (
 from homelearn.data.labels.formats import Sheet, is_unicode, read_sheet
 from homelearn.data.labels.options import NO_OPTIONS, TableOptions
 from homelearn.data.labels.spellings import UNLABELLED, is_no_label
-from homelearn.data.sources.source import SPLIT_NAMES, Split
+from homelearn.data.sources.source import SPLIT_NAMES, LabelSource, Split
 from homelearn.errors import HomelearnError
 
 _CONTROL_CODE = re.compile(r"[\x00-\x08\x0e-\x1f]")
 # How Label Studio writes several choices, and boxes or outlines.
 SEVERAL_LABELS = ('{"choices"', '[{"', '["')
+LABEL_SOURCES: dict[str, LabelSource] = {name: name for name in get_args(LabelSource)}
 
 
 class Row(NamedTuple):
@@ -33,6 +35,7 @@ class Row(NamedTuple):
     label: str | None
     split: Split | None
     group: str | None
+    source: LabelSource | None = None
 
 
 @dataclass(frozen=True)
@@ -48,6 +51,24 @@ class LabelTable:
 
     def where(self, row: Row) -> str:
         return f"{self.path}, {self.unit} {row.record.line}"
+
+    @property
+    def holds_predictions(self) -> bool:
+        """Whether `predict` wrote it. A label without a source is then an accepted one."""
+        is_ours = set(PREDICTION_TITLES) <= set(self.titles)
+        return is_ours and self.columns.label == self.titles.index("class")
+
+    @property
+    def other_columns(self) -> dict[str, int]:
+        """The user's own, by title."""
+        columns = self.columns
+        used = {columns.path, columns.label, columns.label_source, *columns.one_hot}
+        ours = PREDICTION_TITLES if self.holds_predictions else ()
+        others: dict[str, int] = {}
+        for index, title in enumerate(self.titles):
+            if title and index not in used and title not in ours:
+                others[unused_name(title, others)] = index
+        return others
 
     @property
     def rule(self) -> str:
@@ -97,7 +118,14 @@ def parse_row(record: Record, columns: Columns) -> Row:
         raise _BadCell(f"the split is '{printable(split)}', not train, val or test.")
     label = _marked_class(cells, columns) if columns.one_hot else _label(cells, columns)
     group = _text(cells, columns.group) or None
-    return Row(record, cells[columns.path], label, SPLIT_NAMES.get(split), group)
+    source = _text(cells, columns.label_source).lower()
+    if source and source not in LABEL_SOURCES:
+        raise _BadCell(
+            f"the label_source is '{printable(source)}', not chosen, random or accepted. "
+            "If that column means something else, rename it."
+        )
+    path = cells[columns.path]
+    return Row(record, path, label, SPLIT_NAMES.get(split), group, LABEL_SOURCES.get(source))
 
 
 def _stating_labels(sheet: Sheet) -> list[Record]:

@@ -12,6 +12,8 @@ from homelearn.data.sources.left_out import LeftOut
 from homelearn.errors import HomelearnError
 
 Split = Literal["train", "val", "test", "other"]
+LabelSource = Literal["chosen", "random", "accepted"]
+"""How an image came to be labelled: it was picked or drawn, or a prediction was taken over."""
 
 SPLIT_NAMES: dict[str, Split] = {
     "train": "train",
@@ -61,6 +63,9 @@ class Source:
     files: Callable[[], Iterable[str | Path]] | None = None
     """The files that the images come from. There are none for data in memory."""
     groups: Sequence[str | None] | None = None
+    label_sources: Sequence[LabelSource | None] | None = None
+    columns: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    """What the user's tables say besides paths and labels: by title, a cell for each image."""
     root: Path | None = None
     """Where the images are files, or tiles of them, the folder that `names` are relative to."""
     tables: Sequence[Path] = ()
@@ -107,6 +112,14 @@ class Source:
         if self.label_flaw:
             raise HomelearnError(self.label_flaw)
         return [index for index, label in enumerate(self.labels) if label is not None]
+
+    def without_accepted(self) -> Self:
+        """With only the labels that can stand for the truth."""
+        if not self.label_sources:
+            return self
+        pairs = zip(self.labels, self.label_sources, strict=True)
+        labels = [None if source == "accepted" else label for label, source in pairs]
+        return replace(self, labels=labels)
 
     def sampled(self, most: int) -> Self:
         """With at most this many training images, or all for 0. The rest are set aside."""
