@@ -1,7 +1,7 @@
 """Figures of predictions that do not mislead: intervals, each class's recall, and confusions."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import TypedDict
 
 import numpy as np
@@ -43,20 +43,27 @@ class ByClass(Result):
     """Classes with no image to score, or none to learn from. Those of the latter count as wrong."""
 
     def class_blocks(self) -> Blocks:
-        scored = [pair for pair in self.per_class.items() if pair[0] not in self.untested]
-        weakest = sorted(scored, key=lambda pair: pair[1]["recall"] or 0)[:MOST_CLASSES_SHOWN]
-        rows = [[k, v["count"], with_interval(v["recall"], v["interval"])] for k, v in weakest]
-        title = "Class" if len(rows) == len(scored) else f"The {len(rows)} weakest classes"
         pairs = [f"{c['label']} as {c['predicted']} ({c['count']})" for c in self.confusions]
         blocks: Blocks = [
             f"Balanced over classes: {with_interval(self.balanced_top1, self.balanced_interval)}. "
             f"Always guessing the largest class: {self.majority_top1:.1f}."
         ]
-        if rows:
-            blocks.append([[title, "Images", "Recall, %"], *rows])
+        blocks += recall_table(self.per_class, self.untested, "Images")
         if pairs:
             blocks.append(f"Commonest confusions: {', '.join(pairs[:5])}.")
         return [*blocks, untested_note(self.untested)] if self.untested else blocks
+
+
+def recall_table(per_class: Mapping[str, ClassScore], untested: Sequence[str], unit: str) -> Blocks:
+    """Of many classes, those whose intervals end lowest. Their order is by name."""
+    scored = [name for name in per_class if name not in untested]
+    by_upper_end = sorted(scored, key=lambda name: (per_class[name]["interval"] or [0])[-1])
+    rows = []
+    for name in sorted(by_upper_end[:MOST_CLASSES_SHOWN]):
+        score = per_class[name]
+        rows.append([name, score["count"], with_interval(score["recall"], score["interval"])])
+    title = "Class" if len(rows) == len(scored) else f"{len(rows)} of {len(scored)} classes"
+    return [[[title, unit, "Recall, %"], *rows]] if rows else []
 
 
 def by_class(
@@ -103,13 +110,21 @@ def interval(
 
     Rows that could not be tested count as wrong at its lower end, and as right at its upper.
     """
-    shares = np.bincount(np.unique(groups, return_inverse=True)[1], weights)
-    count = shares.sum() ** 2 / (shares**2).sum()
-    least = count * percent(hits, weights) / 100
     hopeful = hits if testable is None else np.where(testable, hits, 1)
-    most = count * percent(hopeful, weights) / 100
-    low = betaincinv(least, count - least + 1, 0.025) if least > 0 else 0.0
-    high = betaincinv(most + 1, count - most, 0.975) if most < count * (1 - 1e-9) else 1.0
+    least = percent(hits, weights) / 100
+    most = percent(hopeful, weights) / 100
+    return clopper_pearson(least, most, effective_count(groups, weights))
+
+
+def effective_count(groups: Indices, weights: NDArray[np.float64] | None) -> float:
+    shares = np.bincount(np.unique(groups, return_inverse=True)[1], weights)
+    return float(shares.sum() ** 2 / (shares**2).sum())
+
+
+def clopper_pearson(least: float, most: float, count: float) -> Interval:
+    """In percent, where a share from `least` to `most` of `count` trials succeeded."""
+    low = betaincinv(count * least, count * (1 - least) + 1, 0.025) if count * least else 0.0
+    high = betaincinv(count * most + 1, count * (1 - most), 0.975) if count * (1 - most) else 1.0
     return [round(100 * float(low), 2), round(100 * float(high), 2)]
 
 
