@@ -6,19 +6,22 @@ PARTS = {
     "classifier": {
         TODAY: {
             WHOLE: [],
-            "the pool": [("classifier", "        if self._pool:", "        if False:")],
+            "the pool": [("few_labels", "float(self.rarity.sizes.min())", "0")],
             "the regression on the pool": [
-                ("classifier", "(pool_weight + means.T)", "2 * means.T"),
-                ("classifier", "share * pool_bias", "0"),
+                ("few_labels", "(pool_weight + means.T)", "2 * means.T"),
+                ("few_labels", "share * pool_bias", "0"),
             ],
-            "class means": [("classifier", "(pool_weight + means.T)", "2 * pool_weight")],
+            "class means": [("few_labels", "(pool_weight + means.T)", "2 * pool_weight")],
             "the regression on the labels": [
-                ("classifier", "(weight + share", "(share"),
-                ("classifier", "(bias + share", "(share"),
+                ("few_labels", "(weight + share", "(share"),
+                ("few_labels", "(bias + share", "(share"),
             ],
-            "the pool's share": [("classifier", "1 - len(self.nodes.unique()) / len(spread)", "1")],
+            "the pool's share": [("few_labels", "1 - len(self.nodes.unique()) / len(spread)", "1")],
+            "a prior for rare classes": [
+                ("rarity", "torch.where(usual > 0,", "torch.where(usual > 1e9,")
+            ],
             "equal weight on each class": [
-                ("classifier", "1 / (targets @ targets.sum(0))", "targets.sum(1)")
+                ("few_labels", "1 / (targets @ targets.sum(0))", "targets.sum(1)")
             ],
             "damped seeds": [("propagation", " / labels_a_class.clamp(min=1).sqrt()", "")],
             "fewer neighbours in small pools": [("propagation", "[:, :count]", "")],

@@ -32,7 +32,9 @@ def test_an_evaluation_is_typed_and_is_the_commands_json(cli, run, data):
     assert f"<td>{result.knn_top1:.1f}</td>" in result._repr_html_()
 
 
-def test_embed_and_predict_need_no_file(run, data, tmp_path):
+def test_embed_and_predict_need_no_file(own, data, tmp_path):
+    # The shared run's store may hold rows from other batches, whose last bits differ.
+    run = own
     embedded = homelearn.embed(run, data)
     assert np.array_equal(embedded.embeddings, homelearn.load(run).embed(data))
     assert (embedded.labels[0], embedded.splits[0]) == ("across", "test")

@@ -3,7 +3,6 @@
 import csv
 import json
 import os
-from collections import Counter
 from urllib.error import HTTPError
 from urllib.request import ProxyHandler, build_opener
 
@@ -13,8 +12,10 @@ from images import CLASSES, QUICK, read_rows, write_classes
 
 import homelearn
 from homelearn import HomelearnError
+from homelearn.tasks import estimate
 
 SPELLINGS = [str, str, str.upper, " {} ".format]
+SOURCES = ["random"] * 4 + ["chosen", "accepted", ""]
 
 
 @pytest.fixture(scope="module")
@@ -51,13 +52,18 @@ def random_table(rng, root, is_tiled):
 
     header = list(rng.choice([["path", "label"], ["Image", "Class"], ["id", "choice"]]))
     has_groups = rng.random() < 0.5
+    has_sources = rng.random() < 0.5
     has_flaw = rng.random() < 0.1
     with table.open("w", newline="") as text:
         writer = csv.writer(text, delimiter=rng.choice(list(",;\t")))
-        writer.writerow([*header, "patient" if has_groups else "note"])
+        writer.writerow(
+            [*header, "patient" if has_groups else "note", *["label_source"] * has_sources]
+        )
         for path, file in rows:
             label = rng.choice(SPELLINGS)(file.parent.name) if rng.random() < 0.9 else ""
-            writer.writerow([path, label, int(file.stem[-2:]) // 2])
+            writer.writerow(
+                [path, label, int(file.stem[-2:]) // 2, *[rng.choice(SOURCES)] * has_sources]
+            )
         writer.writerows([[files[0], "one", ""], [files[0], "other", ""]] * has_flaw)
     return table
 
@@ -66,8 +72,7 @@ def assert_alike(page, run, images, table):
     expected = homelearn.predict(run, images, table, table.with_name("expected.csv"))
     review, state = ask(page, "review"), ask(page, "state")
     assert review["estimate"] == json.loads(json.dumps(expected.estimate))
-    familiar = Counter(np.array(expected.predicted)[expected.familiar])
-    assert review["counts"] == [familiar[name] for name in expected.classes]
+    assert review["counts"] == expected.counts
     assert [name for name, _ in state["classes"]] == expected.classes
     assert state["unmatched"]["rows"] == expected.unmatched_rows
     ask(page, "save")
@@ -76,7 +81,10 @@ def assert_alike(page, run, images, table):
 
 
 @pytest.mark.parametrize("seed", range(24))
-def test_they_agree_on_a_random_table_and_after_changes_on_the_page(seed, run, tiled_run, tmp_path):
+def test_they_agree_on_a_random_table_and_after_changes_on_the_page(
+    seed, run, tiled_run, tmp_path, monkeypatch
+):
+    monkeypatch.setattr(estimate, "FEWEST_RANDOM", 4)
     rng, is_tiled = np.random.default_rng(seed), seed % 4 == 3
     run = tiled_run if is_tiled else run
     images = write_classes(tmp_path / "images", 10, seed=1)
@@ -100,6 +108,31 @@ def test_they_agree_on_a_random_table_and_after_changes_on_the_page(seed, run, t
         assert_alike(page, run, images, table)
     finally:
         page.stop()
+
+
+def test_the_page_writes_each_labels_source(run, tmp_path):
+    images, table = write_classes(tmp_path / "images", 20), tmp_path / "t.csv"
+    page = homelearn.label(run, images, table, browser=False, wait=False)
+    try:
+        queue = ask(page, "suggestions")["images"]
+        ask(page, "change", changes={each["id"]: each["name"].split("/")[0] for each in queue})
+        ask(page, "change", changes={queue[2]["id"]: "checks"})
+        sure, *others = ask(page, "predicted", kind="class", label="down")["images"]
+        ask(page, "change", changes={sure["id"]: "down"})
+        ask(page, "change", changes={each["id"]: "down" for each in others})
+        ask(page, "rename", label="down", new_label="up")
+    finally:
+        page.stop()
+    rows = read_rows(table)
+    in_queue = ["chosen", "chosen", "random"] * 10 + ["chosen"] * 2
+    assert len(others) > 1
+    assert [row["label_source"] for row in rows] == [
+        *in_queue,
+        "chosen",
+        *["accepted"] * len(others),
+    ]
+    drawn = homelearn.select(run, images, 10, random=True).paths
+    assert [row["path"] for row in rows if row["label_source"] == "random"] == drawn
 
 
 def test_the_page_shows_a_table_that_it_cannot_write(run, tmp_path):

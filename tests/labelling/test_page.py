@@ -2,6 +2,7 @@ import errno
 import http.client
 import json
 import os
+import re
 import subprocess
 import sys
 import time
@@ -65,12 +66,22 @@ def test_labelling_by_keyboard_then_reviewing_and_saving(page, run, tmp_path):
     assert (len(kept), all(kept), undone) == (11, True, "")
 
     page.get_by_role("link", name="Review").click()
-    expect(page.get_by_role("heading", name="Accuracy about")).to_be_visible()
+    expect(page.get_by_role("heading", name="No accuracy yet: it takes 17 more")).to_be_visible()
     page.get_by_role("button", name="Save predictions").click()
     expect(page.get_by_text("labels-classifier")).to_be_visible()
     homelearn.predict(run, tmp_path / "images", tmp_path / "labels.csv", tmp_path / "p.csv")
     assert read_rows(tmp_path / "labels-predictions.csv") == read_rows(tmp_path / "p.csv")
     assert homelearn.load(tmp_path / "labels-classifier").predict(stripe_array(3)) == kinds
+
+
+def test_random_labels_give_an_accuracy_and_true_counts(page, tmp_path):
+    files = sorted((tmp_path / "images").glob("*/*0?.png"))
+    rows = "".join(f"{file.parent.name}/{file.name},{file.parent.name},random\n" for file in files)
+    (tmp_path / "labels.csv").write_text("path,label,label_source\n" + rows)
+    page.get_by_role("link", name="Review").click()
+    expect(page.get_by_role("heading", name="Accuracy about")).to_be_visible()
+    expect(page.get_by_text("Measured on the 30 random ones")).to_be_visible()
+    expect(page.get_by_role("cell", name=re.compile(r"^\d+ \(\d+ to \d+\)"))).to_have_count(3)
 
 
 def test_the_next_round_follows_a_finished_one(page):

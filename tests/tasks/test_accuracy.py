@@ -6,8 +6,7 @@ from scipy.stats import binomtest
 from sklearn.metrics import balanced_accuracy_score, recall_score
 
 from homelearn.tasks.accuracy import by_class, interval
-from homelearn.tasks.estimate import HeldOut
-from homelearn.tasks.folds import held_out_rounds
+from homelearn.tasks.folds import HeldOut, held_out_rounds, rounds_over_all
 from homelearn.tasks.scores import score
 
 
@@ -35,10 +34,11 @@ def test_recalls_and_confusions_are_scikit_learns():
 def test_a_row_that_cannot_be_tested_is_wrong_at_the_lower_end_and_right_at_the_upper():
     scores = torch.tensor([[1, 0, 0]] * 6 + [[0, 1, 0]] * 3 + [[1, 0, -torch.inf]])
     truth = torch.tensor([0] * 5 + [1] * 4 + [2])
-    estimate = HeldOut(scores, truth, np.arange(10)).estimate(["a", "b", "c"], 10)
+    held_out = HeldOut(np.arange(10), scores, truth)
     ends = [100 * binomtest(8, 10).proportion_ci().low, 100 * binomtest(9, 10).proportion_ci().high]
-    assert (estimate.accuracy, estimate.untested) == (80, ["c"])
-    assert estimate.accuracy_interval == pytest.approx(ends, abs=0.02)
+    assert held_out.hits.sum() == 8
+    found = interval(held_out.hits.numpy(), np.arange(10), held_out.testable.numpy())
+    assert found == pytest.approx(ends, abs=0.02)
 
 
 @pytest.mark.parametrize(("count", "rounds"), [(50, 5), (3000, 2), (6000, 1)])
@@ -47,6 +47,15 @@ def test_folds_are_held_out_in_turn_until_a_thousand_rows_are_scored(count, roun
     assert found.sum(1).tolist() == [count // 5] * rounds
     assert found.sum(0).max() == 1
     assert held_out_rounds(torch.arange(count) % 2, np.zeros(count, int)) == []
+
+
+@pytest.mark.parametrize(("count", "rounds"), [(60, 25), (6000, 5)])
+def test_every_drawn_row_is_held_out_once_and_with_its_group(count, rounds):
+    groups = np.where(np.arange(count) < 10, -1, np.arange(count) // 2)
+    found = torch.stack(rounds_over_all(torch.arange(count) % 3, groups))
+    assert len(found) == rounds
+    assert found.sum(0).tolist() == [0] * 10 + [1] * (count - 10)
+    assert torch.equal(found[:, ::2], found[:, 1::2])
 
 
 def test_scores_find_the_planted_share_of_wrong_labels_within_a_narrow_interval():

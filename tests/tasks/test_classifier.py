@@ -8,14 +8,9 @@ from sklearn.neighbors import kneighbors_graph
 from sklearn.utils.class_weight import compute_sample_weight
 
 from homelearn.tasks import propagation
-from homelearn.tasks.classifier import (
-    RIDGE,
-    Examples,
-    balanced_ridge,
-    estimate_accuracy,
-    fit_classifier,
-    inverse_temperature,
-)
+from homelearn.tasks.calibration import confidence_factor
+from homelearn.tasks.estimate import of_labels_alone
+from homelearn.tasks.few_labels import RIDGE, Examples, balanced_ridge, fit_classifier
 from homelearn.tasks.propagation import Pool
 from homelearn.tasks.scores import score
 from homelearn.tasks.unit_rows import directions
@@ -27,7 +22,9 @@ def examples(rows, labels):
 
 def fitted(rows, labels, count):
     """From the first `count` labels, with every row in the pool."""
-    return fit_classifier(examples(rows[:count], labels[:count]), Pool(torch.from_numpy(rows)))
+    return fit_classifier(
+        examples(rows[:count], labels[:count]), Pool(torch.from_numpy(rows), count)
+    )
 
 
 def accuracy(classifier, rows, labels):
@@ -47,7 +44,7 @@ def test_the_ridge_is_scikit_learns_with_balanced_classes(count):
 def test_spreading_is_the_closed_form_and_the_regression_on_it_is_scikit_learns(monkeypatch):
     monkeypatch.setattr(propagation, "STEPS", 100)
     pool, targets = (
-        Pool(torch.from_numpy(blobs(np.arange(200) % 2, spread=3))),
+        Pool(torch.from_numpy(blobs(np.arange(200) % 2, spread=3)), 3),
         torch.eye(2)[[0, 1, 0]],
     )
     graph = kneighbors_graph(pool.units.numpy(), 10).toarray()
@@ -62,12 +59,12 @@ def test_spreading_is_the_closed_form_and_the_regression_on_it_is_scikit_learns(
     np.testing.assert_allclose(pool.regress(spread)[0].T, expected.coef_, atol=1e-4)
 
 
-@pytest.mark.parametrize("planted", [4, 25])
+@pytest.mark.parametrize("planted", [0.3, 2])
 def test_the_temperature_is_found_from_many_labels_and_not_moved_far_by_few(planted):
-    scores = 0.15 * torch.randn(2000, 5)
-    truth = torch.multinomial((planted * scores).softmax(1), 1)[:, 0]
-    assert inverse_temperature(scores, truth) == pytest.approx(planted, rel=0.12)
-    assert 6 < inverse_temperature(scores[:3], truth[:3]) < 16
+    logits = 1.5 * torch.randn(1999, 5)
+    hits = torch.multinomial((planted * logits).softmax(1), 1)[:, 0] == logits.argmax(1)
+    assert confidence_factor(logits, hits, torch.ones(1999)) == pytest.approx(planted, rel=0.12)
+    assert 0.6 < confidence_factor(logits[:3], hits[:3], torch.ones(3)) < 1.6
 
 
 def test_the_logits_are_linear_in_the_directions():
@@ -80,13 +77,12 @@ def test_the_logits_are_linear_in_the_directions():
     )
 
 
-def test_the_estimate_and_the_confidence_match_fresh_data():
+def test_the_confidence_matches_fresh_data():
     labels = np.arange(2000) % 4
-    classifier, estimate = fitted(rows := blobs(labels, spread=2.5), labels, 80)
+    classifier, _ = fitted(rows := blobs(labels, spread=2.5), labels, 80)
     confidence = classifier.logits(torch.from_numpy(rows[80:])).softmax(1).amax(1)
-    truth, (low, high) = accuracy(classifier, rows[80:], labels[80:]), estimate.accuracy_interval
+    truth = accuracy(classifier, rows[80:], labels[80:])
     assert 60 < truth < 95
-    assert low < truth < high < low + 30
     assert 100 * float(confidence.mean()) == pytest.approx(truth, abs=8)
 
 
@@ -100,14 +96,18 @@ def test_it_beats_the_probe_with_few_labels_and_matches_it_with_many(count, gain
 
 def test_a_class_with_one_label_is_named_and_never_counts_as_right():
     labels = np.array([0, 1] * 6 + [2, 3, 4, 5])
-    estimate = estimate_accuracy(examples(blobs(labels, spread=0.1), labels))
+    estimate = of_labels_alone(examples(blobs(labels, spread=0.1), labels))
     assert (estimate.accuracy, estimate.untested) == (75, ["2", "3", "4", "5"])
     assert estimate.accuracy_interval == [47.62, 100]
-    assert estimate_accuracy(examples(blobs(labels[-5:]), labels[-5:])).accuracy is None
+    assert of_labels_alone(examples(blobs(labels[-5:]), labels[-5:])).accuracy is None
 
 
-def test_the_interval_allows_for_classes_that_got_no_label():
-    labels = np.append(np.repeat([0, 1, 2], [14, 14, 3]), np.arange(400) % 4)
-    classifier, estimate = fitted(rows := blobs(labels, spread=0.5), labels, 31)
-    truth = accuracy(classifier, rows, labels)
-    assert truth - 35 < estimate.accuracy_interval[0] < truth < 80 < estimate.accuracy
+def test_with_one_class_the_score_is_continuous_and_an_outlier_gets_no_class():
+    good = blobs(np.zeros(300, int), spread=0.5)
+    classifier, _ = fitted(good, np.zeros(300, int), 100)
+    damage = np.linspace(0, 3, 40, dtype="f")[:, None] * blobs([1], spread=0)
+    answers = classifier(torch.from_numpy(blobs([0], spread=0.3, seed=5) + damage))
+    assert (answers.confidence[10:].diff() < 0).all()
+    assert answers.predicted[[0, -1]].tolist() == [0, -1]
+    assert torch.equal(answers.predicted == 0, answers.confidence >= 0.5)
+    assert torch.equal(answers.predicted == 0, answers.is_inlier)

@@ -34,11 +34,10 @@ def test_rows_of_another_direction_or_length_are_marked_and_unsure(classes):
     labels = np.arange(400) % classes
     rows = blobs(labels, spread=0.5)
     outliers = np.concatenate([blobs(np.full(40, 9), spread=0.5), 0.2 * rows[:10], 5 * rows[:10]])
-    classifier, estimate = fitted(np.concatenate([rows, outliers]), labels, 60)
+    classifier, _ = fitted(np.concatenate([rows, outliers]), labels, 60)
     assert familiar(classifier, outliers) == 0
     assert classifier(torch.from_numpy(outliers))[1].max() < 0.5
     assert familiar(classifier, blobs(labels, spread=0.5, seed=1)) > 0.9
-    assert (estimate.accuracy is None) == (classes == 1)
 
 
 def test_the_distance_marks_the_share_of_new_rows_that_it_is_meant_to():

@@ -62,7 +62,7 @@ def parse(arguments: Sequence[str]) -> argparse.Namespace:
     train = command(
         "train", "train an encoder without labels, or continue a run", "data", out="RUN"
     )
-    evaluate = command("eval", "score a run on labelled images, beside baselines", "run", "data")
+    evaluate = command("eval", "score a run, or a saved MODEL, on labelled images", "run", "data")
     evaluate.add_argument(
         "--no-baselines", dest="baselines", action="store_false", help="score only the run"
     )
@@ -77,6 +77,9 @@ def parse(arguments: Sequence[str]) -> argparse.Namespace:
     cluster.add_argument("--count", type=int, metavar="K", help="clusters (default: fitted)")
     select = task("select", "choose the images most worth labelling", "FILE.csv")
     select.add_argument("--count", type=int, metavar="N", required=True, help="images to choose")
+    select.add_argument(
+        "--random", action="store_true", help="draw them at random, to measure the accuracy"
+    )
     predict = task(
         "predict", "classify images from a few labelled ones, or by a saved MODEL", "FILE.csv"
     )
@@ -85,6 +88,9 @@ def parse(arguments: Sequence[str]) -> argparse.Namespace:
     predict.add_argument(
         "--save", metavar="MODEL", help="a folder for the classifier, which then stands for RUN"
     )
+    predict.add_argument("--by", metavar="COLUMN", help="count for each value of this column too")
+    predict.add_argument("--probabilities", action="store_true", help="add a column for each class")
+    predict.add_argument("--sort-into", metavar="DIR", help="link the images into class folders")
     label = task("label", "open a page on which to look, label and review", "")
     label.add_argument("--labels", required=True, metavar="FILE.csv", help="your table, new or not")
     label.add_argument(
@@ -137,9 +143,11 @@ def parse(arguments: Sequence[str]) -> argparse.Namespace:
 def _add_table_options(parser: argparse.ArgumentParser, is_shown: bool) -> None:
     group = parser.add_argument_group("A label table, where its headers and paths do not tell")
     for name, text in table_options.HELP.items():
-        metavar = "FOLDER" if name == "paths_from" else "HEADER"
+        form: dict[str, Any] = {"metavar": "FOLDER" if name == "paths_from" else "HEADER"}
+        if name == "as_classes":
+            form = {"action": "store_true"}
         shown = text if is_shown else argparse.SUPPRESS
-        group.add_argument(table_options.flag_of(name), metavar=metavar, help=shown)
+        group.add_argument(table_options.flag_of(name), help=shown, **form)
 
 
 def _add_training_options(

@@ -1,29 +1,59 @@
-"""The images of a collection that are most worth labelling next."""
+"""The images of a collection that are most worth labelling next, or that can measure it."""
 
 from functools import partial
 
 import numpy as np
 import torch
 
+from homelearn.collection.fitted import Fitted
 from homelearn.collection.labels import Labels
-from homelearn.tasks.classifier import Classifier
+from homelearn.core.seeds import generator
 from homelearn.tasks.copies import find_copies
 from homelearn.tasks.index import nearest
+from homelearn.tasks.sampling import ADVISED_RANDOM
 from homelearn.tasks.selection import choose
 from homelearn.tasks.unit_rows import Indices, directions, sample_of
 
+A_ROUND = 32
+# Every third image is random until the accuracy is well measured, and then every eighth.
+RANDOM_EVERY = 3
+LATER_RANDOM_EVERY = 8
 # Whether two images are copies is judged against others that are merely alike.
 _BYSTANDERS = 200
 _NEAREST_LABELLED = 3
 
 
-def worth_labelling(
-    labels: Labels, candidates: Indices, count: int, classifier: Classifier | None
-) -> Indices:
+def next_round(labels: Labels, candidates: Indices) -> tuple[list[int], list[int]]:
+    """A queue of images worth labelling with random ones mixed in, and which those are."""
+    count = min(A_ROUND, len(candidates))
+    sources = labels.source.label_sources or ()
+    random = sum(sources[index] == "random" for index in labels.source.labelled()) if sources else 0
+    every = RANDOM_EVERY if random < ADVISED_RANDOM else LATER_RANDOM_EVERY
+    drawn = drawn_at_random(labels, candidates, count // every).tolist()
+    others = np.setdiff1d(candidates, drawn)
+    queue = worth_labelling(labels, others, count - len(drawn)).tolist() if count else []
+    for number, index in enumerate(drawn, 1):
+        queue.insert(every * number - 1, index)
+    return queue, drawn
+
+
+def worth_labelling(labels: Labels, candidates: Indices, count: int) -> Indices:
+    """The choice ignores the random labels.
+
+    If it went round them, each would lie in a gap once held out, and show too low an accuracy.
+    """
+    labels = labels.without_random()
+    classifier = Fitted.to(labels).classifier if labels.parts else None
     without_copies = partial(_without_copies, labels)
-    return choose(
-        labels.collection.rows, candidates, count, labels.rows, classifier, without_copies
-    )
+    rows = labels.collection.rows
+    return choose(rows, candidates, count, labels.rows, classifier, without_copies)
+
+
+def drawn_at_random(labels: Labels, candidates: Indices, count: int) -> Indices:
+    """The first in one seeded order of all the images, so any first few are random too."""
+    order = generator(0, "random labels").permutation(len(labels.collection))
+    drawn: Indices = order[np.isin(order, candidates)][:count]
+    return drawn
 
 
 def _without_copies(labels: Labels, indices: Indices) -> Indices:

@@ -11,42 +11,79 @@ import torch
 from homelearn.collection.images import Collection
 from homelearn.collection.labels import Labels
 from homelearn.collection.predictions import Predictions, predictions_of
+from homelearn.collection.sampled import examples_of
 from homelearn.embeddings.classifying import ImageClassifier, PredictedRows, classify
 from homelearn.runs.model_folder import save_model
-from homelearn.tasks.classifier import Classifier, fit_classifier
-from homelearn.tasks.estimate import Estimate
+from homelearn.tasks.classifier import Classifier
+from homelearn.tasks.estimate import (
+    Estimate,
+    Figures,
+    Survey,
+    of_labels_alone,
+    random_labels_needed,
+)
+from homelearn.tasks.few_labels import Examples, fit_classifier
 from homelearn.tasks.propagation import MOST_NODES, Pool
+from homelearn.tasks.sampling import RandomSample
 from homelearn.tasks.unit_rows import sample_of
 
 
 @dataclass(frozen=True)
 class Fitted:
     labels: Labels
+    examples: Examples
     classifier: Classifier
-    estimate: Estimate
+    sample: RandomSample
 
     @classmethod
     def to(cls, labels: Labels) -> Self:
-        return cls(labels, *fit_classifier(labels.examples(), _pool(labels)))
+        examples = examples_of(labels)
+        return cls(labels, examples, *fit_classifier(examples, _pool(labels)))
 
     @cached_property
     def predicted(self) -> PredictedRows:
-        """Of the unlabelled images."""
-        return classify_all(self.classifier, self.labels.collection).at(self.labels.unlabelled)
+        """Of the unlabelled images, the least certain first."""
+        return self._of_all.at(self.labels.unlabelled).least_certain_first()
 
-    def predictions(self) -> Predictions:
-        return predictions_of(
-            self.predicted,
-            self.classifier.classes,
-            self.labels.collection.embedded.paths,
-            self.estimate,
-            self.labels.unmatched_rows,
+    @cached_property
+    def survey(self) -> Survey | None:
+        if random_labels_needed(self.sample) or len(self.classifier.classes) < 2:
+            return None
+        unlearned = self.labels.unlearned
+        is_kept = np.isin(unlearned, self.labels.unlabelled)
+        return Survey(self.sample, self._of_all.probabilities[unlearned], is_kept)
+
+    @cached_property
+    def estimate(self) -> Estimate:
+        classes = self.classifier.classes
+        if self.survey:
+            figures = self.survey.figures(classes)
+        elif self.labels.have_no_source:
+            figures = of_labels_alone(self.examples)
+        else:
+            figures = Figures.none()
+        return Estimate(
+            **figures,
+            classes=classes,
+            labelled=len(self.examples.rows),
+            random_labels=int(self.examples.is_random.sum()),
+            random_labels_needed=random_labels_needed(self.sample),
+            accepted=self.labels.set_aside,
         )
+
+    def predictions(self, by: str | None = None) -> Predictions:
+        rows = self.predicted.renumbered(self.labels.collection.in_source)
+        classes = self.classifier.classes
+        return predictions_of(rows, classes, self.labels.source, by, self.estimate, self.survey)
 
     def save(self, folder: Path) -> None:
         reader = self.labels.collection.reader
         encoder = reader.encoder.built() if reader else None
         save_model(folder, ImageClassifier(encoder, self.classifier))
+
+    @cached_property
+    def _of_all(self) -> PredictedRows:
+        return classify_all(self.classifier, self.labels.collection)
 
 
 def classify_all(classifier: Classifier, collection: Collection) -> PredictedRows:
@@ -58,8 +95,8 @@ def classify_all(classifier: Classifier, collection: Collection) -> PredictedRow
 
 def _pool(labels: Labels) -> Pool:
     """The labelled images first. Where both kinds are many, each gets half of the nodes."""
-    unlabelled = labels.unlabelled
-    most_labelled = max(MOST_NODES // 2, MOST_NODES - len(unlabelled))
+    others = labels.unlearned
+    most_labelled = max(MOST_NODES // 2, MOST_NODES - len(others))
     labelled_rows = labels.rows[sample_of(len(labels.rows), most_labelled)]
-    drawn = unlabelled[sample_of(len(unlabelled), MOST_NODES - len(labelled_rows))]
-    return Pool(torch.cat([labelled_rows, labels.collection.rows.raw(drawn)]))
+    drawn = others[sample_of(len(others), MOST_NODES - len(labelled_rows))]
+    return Pool(torch.cat([labelled_rows, labels.collection.rows.raw(drawn)]), len(labelled_rows))

@@ -14,6 +14,7 @@ from torch import nn
 from homelearn.collection.reader import Reader
 from homelearn.core.files import PathLike
 from homelearn.data.images.fingerprint import FINGERPRINT
+from homelearn.data.images.preprocessing import Preprocessing
 from homelearn.data.labels.locating import Locator
 from homelearn.data.labels.options import NO_OPTIONS, TableOptions
 from homelearn.data.reading import Skipped, attempt_each
@@ -77,6 +78,11 @@ class Collection:
     def locator(self) -> Locator:
         return Locator(self.source, has_pixels=self.reader is not None)
 
+    @property
+    def preprocessing(self) -> Preprocessing | None:
+        """Ready embeddings have none."""
+        return self.reader.fingerprinter.preprocessing if self.reader else None
+
     def __len__(self) -> int:
         return len(self.embedded.paths)
 
@@ -111,18 +117,19 @@ class Collection:
 
     def thumbnails(self, indices: Sequence[int]) -> dict[int, str]:
         """As data URIs. Ready embeddings have none."""
-        if self.reader is None:
+        if self.preprocessing is None:
             return {}
-        how = self.reader.fingerprinter.preprocessing
         index_of = {self.embedded.indices[index]: index for index in indices}
-        attempts = attempt_each(
-            self.source, sorted(index_of), lambda item: picture(item, how, THUMBNAIL_SIZE)
-        )
-        return {
-            index_of[in_source]: data_uri(content)
-            for in_source, content in attempts
-            if isinstance(content, bytes)
-        }
+        pictures = thumbnails(self.source, list(index_of), self.preprocessing)
+        return {index_of[in_source]: uri for in_source, uri in pictures.items()}
+
+
+def thumbnails(source: Source, indices: Sequence[int], how: Preprocessing) -> dict[int, str]:
+    """As data URIs, without those that cannot be read."""
+    attempts = attempt_each(
+        source, sorted(indices), lambda item: picture(item, how, THUMBNAIL_SIZE)
+    )
+    return {index: data_uri(content) for index, content in attempts if isinstance(content, bytes)}
 
 
 def open_collection(

@@ -6,7 +6,7 @@ from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import torch
@@ -26,8 +26,6 @@ from homelearn.data.sources.source import Source
 from homelearn.data.sources.tile_names import split_tile_name
 from homelearn.embeddings.rows import Embeddings
 from homelearn.errors import HomelearnError
-from homelearn.tasks.classifier import Examples
-from homelearn.tasks.copies import find_copies, merged_groups
 from homelearn.tasks.unit_rows import Indices
 
 
@@ -44,14 +42,42 @@ class Labels:
     unmatched_rows: Sequence[str] = ()
 
     @cached_property
+    def source(self) -> Source:
+        """The collection's, with all that the labels say of it."""
+        source = self.inside or self.collection.source
+        return replace(source, unmatched_rows=self.unmatched_rows)
+
+    @cached_property
     def parts(self) -> list[Collection]:
-        """The labelled images, if there are any."""
+        """The images that are learned from, if there are any."""
         parts = []
-        if self.inside and len(self._labelled_inside):
-            parts.append(self.collection.part(self._labelled_inside, self.inside))
+        if len(self.learned_inside):
+            parts.append(self.collection.part(self.learned_inside, self.source))
         if self.outside is not None:
-            parts.append(self.outside)
-        return parts
+            learned = self._learned_among(self.outside, self.outside.source)
+            parts.append(self.outside.part(learned, self.outside.source))
+        return [part for part in parts if len(part)]
+
+    @cached_property
+    def learned_inside(self) -> Indices:
+        if self.inside is None:
+            return np.empty(0, np.int64)
+        return self._learned_among(self.collection, self.inside)
+
+    @property
+    def set_aside(self) -> int:
+        """The accepted predictions that are not learned from."""
+        outside = 0 if self.outside is None else len(self.outside)
+        return len(self._labelled_inside) + outside - len(self.rows)
+
+    @property
+    def have_no_source(self) -> bool:
+        """Of those that are learned from. Ones that were drawn from other images count so too."""
+        for part in self.parts:
+            sources = set(part.embedded.label_sources or ()) - {None}
+            if sources - ({"random"} if part.source is not self.source else set()):
+                return False
+        return True
 
     @cached_property
     def rows(self) -> Tensor:
@@ -67,12 +93,24 @@ class Labels:
     @cached_property
     def unlabelled(self) -> Indices:
         """The collection's images that are not themselves among the labelled ones."""
-        is_unlabelled = np.ones(len(self.collection), bool)
-        is_unlabelled[self._labelled_inside] = False
-        if self.outside is not None:
-            labelled = set(_identities(self.outside))
-            is_unlabelled &= [identity not in labelled for identity in _identities(self.collection)]
-        return np.flatnonzero(is_unlabelled)
+        return self._without(self._labelled_inside, self.outside)
+
+    @cached_property
+    def unlearned(self) -> Indices:
+        """The unlabelled images, and those whose accepted labels are set aside."""
+        if not self.set_aside:
+            return self.unlabelled
+        outside = (part for part in self.parts if part.source is not self.source)
+        return self._without(self.learned_inside, next(outside, None))
+
+    def without_random(self) -> Self:
+        """Nor with the accepted predictions, which echo them."""
+        sources = self.source.label_sources or ()
+        if self.inside is None or "random" not in sources:
+            return self
+        pairs = zip(self.inside.without_accepted().labels, sources, strict=True)
+        labels = [None if source == "random" else label for label, source in pairs]
+        return replace(self, inside=replace(self.inside, labels=labels))
 
     def fingerprints(self, indices: Indices) -> NDArray[np.void] | None:
         """For rising indices of `rows`."""
@@ -86,11 +124,31 @@ class Labels:
             start += len(part)
         return np.concatenate(records)
 
-    def examples(self) -> Examples:
-        copies = find_copies(self.rows, self.fingerprints(np.arange(len(self.rows))))
-        classes = [label for part in self.parts for label in part.embedded.labels]
-        groups = [group for part in self.parts for group in part.embedded.groups]
-        return Examples(self.rows, classes, merged_groups(copies, groups))
+    def _without(self, inside: Indices, outside: Collection | None) -> Indices:
+        is_kept = np.ones(len(self.collection), bool)
+        is_kept[inside] = False
+        if outside is not None:
+            identities = set(_identities(outside))
+            is_kept &= [identity not in identities for identity in _identities(self.collection)]
+        return np.flatnonzero(is_kept)
+
+    def _learned_among(self, collection: Collection, source: Source) -> Indices:
+        """Accepted predictions teach only a class that has no other label.
+
+        They add little, and they echo the random labels, which could then not be held out.
+        """
+        kept = source.without_accepted().labels
+        in_source = [
+            index
+            for index in source.labelled()
+            if kept[index] or source.labels[index] not in self._classes_with_other_labels
+        ]
+        return np.flatnonzero(np.isin(collection.in_source, in_source))
+
+    @cached_property
+    def _classes_with_other_labels(self) -> set[str | None]:
+        sources = [self.inside, None if self.outside is None else self.outside.source]
+        return {label for each in sources if each for label in each.without_accepted().labels}
 
     @cached_property
     def _labelled_inside(self) -> Indices:
@@ -162,7 +220,7 @@ def options_for_data(options: TableOptions, labelled: object, data: object) -> T
     """Beside LABELS, a table of DATA takes only the columns that it has."""
     if labelled is None or are_the_same(labelled, data):
         return options
-    return replace(options, paths_from=None, must_apply=False)
+    return replace(options, paths_from=None, must_apply=False, needs_labels=False)
 
 
 def are_the_same(labelled: object, data: object) -> bool:

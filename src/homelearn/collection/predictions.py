@@ -1,75 +1,85 @@
-"""Predictions as users get them: a result, and a table."""
+"""Predictions as users get them."""
 
-from collections import Counter
-from collections.abc import Sequence
-from pathlib import Path
+from dataclasses import field
 
-from homelearn.core.results import Blocks, Result
-from homelearn.core.text import some_of
-from homelearn.data.csv_files import path_cell, text_cell, write_csv
+from homelearn.collection.counting import (
+    Counts,
+    count_by,
+    count_classes,
+    counts_by_table,
+    counts_table,
+)
+from homelearn.core.results import NO_KEY, Blocks, Result
+from homelearn.core.text import counted
+from homelearn.data.sources.source import Source
 from homelearn.embeddings.classifying import PredictedRows
 from homelearn.tasks.accuracy import ClassScore, Interval
-from homelearn.tasks.estimate import Estimate
-
-HEADER = ["path", "class", "confidence", "familiar"]
-_MOST_CLASSES_SHOWN = 12
+from homelearn.tasks.estimate import Estimate, Survey
+from homelearn.tasks.sampling import Probabilities
 
 
 class Predictions(Result):
     """A path, a class, a confidence and familiarity for each image, the least certain first."""
 
     paths: list[str]
-    predicted: list[str]
+    predicted: list[str | None]
+    """With one class, None for an unfamiliar image."""
     confidences: list[float]
     familiar: list[bool]
+    probabilities: Probabilities = field(metadata=NO_KEY)
+    """With a column for each of `classes`. As a list, it could fill the memory."""
+    columns: dict[str, list[str]] = field(metadata=NO_KEY)
+    """The user's own, by title."""
     classes: list[str]
     labelled: int
     accuracy: float | None
     accuracy_interval: Interval | None
     per_class: dict[str, ClassScore]
+    counts: Counts
+    by: str | None = None
+    counts_by: dict[str, Counts] | None = None
+    """For each value of the column `by`."""
     estimate: Estimate | None
-    """All that cross-validation found. A saved classifier has no labels to test."""
+    """All that the labels show. A saved classifier has none to test."""
     unmatched_rows: list[str]
     """The rows of the label table that name no image."""
 
     def blocks(self) -> Blocks:
-        pairs = zip(self.predicted, self.familiar, strict=True)
-        counts = Counter(name for name, is_familiar in pairs if is_familiar).most_common()
-        listed = some_of([f"{name} ({count})" for name, count in counts], _MOST_CLASSES_SHOWN)
-        unfamiliar = self.familiar.count(False)
-        return [
-            *(self.estimate.blocks() if self.estimate else []),
-            f"Predicted: {listed or 'none'}. Unlike every labelled class: {unfamiliar}.",
-        ]
+        blocks = [*(self.estimate.blocks() if self.estimate else []), *counts_table(self.counts)]
+        if self.by and self.counts_by:
+            blocks += counts_by_table(self.by, self.counts_by)
+        unfamiliar = counted(self.familiar.count(False), "image")
+        if None in self.predicted:
+            return [*blocks, f"Unlike the labelled class, and so given none: {unfamiliar}."]
+        return [*blocks, f"Among these, unlike every labelled class: {unfamiliar}."]
 
 
 def predictions_of(
     rows: PredictedRows,
     classes: list[str],
-    names: Sequence[str],
+    source: Source,
+    by: str | None,
     estimate: Estimate | None = None,
-    unmatched_rows: Sequence[str] = (),
+    survey: Survey | None = None,
 ) -> Predictions:
-    rows = rows.at(rows.confidences.argsort(kind="stable"))
+    """The rows' indices are those of `source`."""
+    indices = rows.indices.tolist()
+    columns = {title: [cells[i] for i in indices] for title, cells in source.columns.items()}
     return Predictions(
-        paths=[names[index] for index in rows.indices.tolist()],
-        predicted=[classes[index] for index in rows.classes.tolist()],
+        paths=[source.names[index] for index in indices],
+        predicted=rows.named(classes),
         confidences=rows.confidences.tolist(),
         familiar=rows.familiar.tolist(),
+        probabilities=rows.probabilities,
+        columns=columns,
         classes=classes,
         labelled=estimate.labelled if estimate else 0,
         accuracy=estimate.accuracy if estimate else None,
         accuracy_interval=estimate.accuracy_interval if estimate else None,
-        per_class=estimate.by_class.per_class if estimate and estimate.by_class else {},
+        per_class=estimate.per_class if estimate else {},
+        counts=count_classes(rows, classes, survey.tally if survey else None),
+        by=by,
+        counts_by=count_by(columns[by], rows, classes, survey) if by else None,
         estimate=estimate,
-        unmatched_rows=list(unmatched_rows),
+        unmatched_rows=list(source.unmatched_rows),
     )
-
-
-def write_predictions(out: Path, result: Predictions) -> None:
-    columns = zip(result.paths, result.predicted, result.confidences, result.familiar, strict=True)
-    records = (
-        [path_cell(path), text_cell(name), f"{confidence:.4f}", "yes" if is_familiar else "no"]
-        for path, name, confidence, is_familiar in columns
-    )
-    write_csv(out, HEADER, records)

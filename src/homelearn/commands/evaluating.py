@@ -1,7 +1,9 @@
 """`evaluate`: a run's scores on labelled images, beside what they were without training."""
 
+from collections.abc import Sequence
 from dataclasses import replace
-from typing import NamedTuple, Unpack
+from pathlib import Path
+from typing import Any, NamedTuple, Unpack
 
 import numpy as np
 import torch
@@ -10,6 +12,8 @@ from torch import nn
 
 from homelearn.collection.images import Collection
 from homelearn.collection.reader import Reader, open_encoder
+from homelearn.collection.saved import ModelInput
+from homelearn.commands.scoring import score_classifier
 from homelearn.core.files import PathLike
 from homelearn.core.messages import log
 from homelearn.core.results import Blocks
@@ -17,16 +21,18 @@ from homelearn.core.seeds import generator
 from homelearn.core.text import some_of
 from homelearn.data.labels.options import TableKeywords, TableOptions
 from homelearn.data.reading import Skipped
-from homelearn.data.sources.source import Source, Split
+from homelearn.data.sources.source import LabelSource, Source, Split
 from homelearn.embeddings.computing import embed_all, embedder_of, storing_embedder
 from homelearn.errors import HomelearnError
 from homelearn.fitting.findings import raw_pixels
 from homelearn.reports.baselines import PUBLISHED, UNTRAINED
 from homelearn.reports.verdict import fallen_scores
 from homelearn.runs.folder import Run
+from homelearn.runs.model_folder import is_model, load_model
 from homelearn.tasks.accuracy import ByClass, Interval, with_interval
-from homelearn.tasks.classifier import Examples, estimate_accuracy
 from homelearn.tasks.copies import find_copies, merged_groups
+from homelearn.tasks.estimate import of_labels_alone
+from homelearn.tasks.few_labels import Examples
 from homelearn.tasks.folds import held_out_rounds
 from homelearn.tasks.health import effective_rank
 from homelearn.tasks.scores import Scores, hold_out, number_classes, score_table
@@ -71,7 +77,7 @@ class Evaluation(Scores, ByClass):
         blocks.append(score_table(columns))
         if self.accuracy is not None:
             of_predict = with_interval(self.accuracy, self.accuracy_interval)
-            blocks.append(f"The classifier of `predict`: {of_predict}.")
+            blocks.append(f"The classifier of `predict`, on these labels alone: {of_predict}.")
         scored = f"{self.test_images} images scored"
         if self.scored_images > self.test_images:
             scored += f" at first, and {self.scored_images} in all"
@@ -101,19 +107,27 @@ def evaluate(
     device: str = "auto",
     network: nn.Module | None = None,
     **table: Unpack[TableKeywords],
-) -> Evaluation:
+) -> Any:
     """kNN, linear-probe and few-label accuracy in percent, as `homelearn eval --json` prints.
 
-    `data` is a path with labels, or a pair (images, labels).
+    `data` is a path with labels, or a pair (images, labels). A run gives an `Evaluation`, and a
+    classifier that `predict` saved gives `ClassifierScores`.
     """
+    options = TableOptions.of(table)
+    if is_model(Path(run)):
+        model = load_model(Path(run), device, network)
+        return score_classifier(ModelInput.open(model, data, options))
     reader = Reader(Run(run, network), device)
-    source = reader.open(data, TableOptions.of(table))
+    return _evaluate_run(reader, reader.open(data, options).without_accepted(), baselines)
+
+
+def _evaluate_run(reader: Reader, source: Source, baselines: bool) -> Evaluation:
     split = labelled_split(source)
     collection = Collection(source, reader).only(sorted([*split.known, *split.tested]))
     embedded = collection.embedded
     features = [embedded.embeddings, *(_baselines(collection, reader) if baselines else ())]
     if not all(np.isfinite(rows).all() for rows in features):
-        raise HomelearnError(f"The encoder of {run} gives values that are not finite.")
+        raise HomelearnError(f"The encoder of {reader.run} gives values that are not finite.")
 
     fingerprints = collection.fingerprints()
     assert fingerprints is not None
@@ -138,7 +152,7 @@ def evaluate(
     if split.tested:
         is_leaked = np.isin(groups[scored], groups[~is_test])
     else:
-        estimate = estimate_accuracy(Examples(rows, embedded.labels, groups))
+        estimate = of_labels_alone(Examples(rows, embedded.labels, groups))
     has_clean_part = is_leaked.any() and not is_leaked.all()
     by_class = trained.by_class(classes, groups)
     seen = _count_seen(reader.run, fingerprints["digest"][scored])
@@ -146,6 +160,7 @@ def evaluate(
         _split_note(split.name, len(rounds), len(groups) - len(np.unique(groups))),
         _leak_note(int(is_leaked.sum()), len(scored)),
         _seen_note(seen, len(scored)),
+        _source_note(collection.embedded.label_sources or ()),
     ]
     return Evaluation(
         **trained.scores(groups),
@@ -237,6 +252,12 @@ def _leak_note(leaked: int, scored: int) -> str:
     if not leaked:
         return ""
     return f"{leaked} of the {scored} scored images have a copy, or their group, in train."
+
+
+def _source_note(sources: Sequence[LabelSource | None]) -> str:
+    if "chosen" not in sources:
+        return ""
+    return "Some labels were chosen, so the scores describe them alone, and not other images."
 
 
 def _seen_note(seen: int | None, scored: int) -> str:

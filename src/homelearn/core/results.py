@@ -10,6 +10,8 @@ from homelearn.core.text import printable
 Table = Sequence[Sequence[object]]
 """A header, then rows."""
 Blocks = list[str | Table]
+NO_KEY = {"is_key": False}
+"""The metadata of a field that is only an attribute."""
 
 
 class Shown:
@@ -35,7 +37,7 @@ class Result(Shown, dict[str, Any]):
         for field in fields(self):
             value = getattr(self, field.name)
             is_unset = value is None and field.default is None
-            if not is_unset:
+            if not is_unset and field.metadata.get("is_key", True):
                 self[field.name] = value
 
     def to_dict(self) -> dict[str, Any]:

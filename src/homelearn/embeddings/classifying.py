@@ -10,54 +10,68 @@ from torch import Tensor, nn
 
 from homelearn.data.reading import Skipped
 from homelearn.data.sources.opening import open_source
-from homelearn.data.sources.source import Source
 from homelearn.embeddings.computing import embed_batches, embedder_of
 from homelearn.errors import HomelearnError
 from homelearn.models.encoder import Encoder
-from homelearn.tasks.classifier import Classifier
+from homelearn.tasks.classifier import NO_CLASS, Classifier
+from homelearn.tasks.sampling import Probabilities
 from homelearn.tasks.unit_rows import Indices
 
 
 class PredictedRows(NamedTuple):
     indices: Indices
     classes: Indices
-    """Into the classifier's."""
-    confidences: NDArray[np.float64]
+    """Into the classifier's, or `NO_CLASS`."""
+    confidences: NDArray[np.float32]
     familiar: NDArray[np.bool_]
+    probabilities: Probabilities
 
     def at(self, positions: Indices) -> "PredictedRows":
         return PredictedRows._make(column[positions] for column in self)
 
+    def least_certain_first(self) -> "PredictedRows":
+        return self.at(self.confidences.argsort(kind="stable"))
 
-class Classes(list[str]):
-    """A class for each image, in order. `paths`, `confidences` and `familiar` go with it."""
+    def renumbered(self, numbers: Indices) -> "PredictedRows":
+        return self._replace(indices=numbers[self.indices])
+
+    def named(self, classes: Sequence[str]) -> list[str | None]:
+        return [None if index == NO_CLASS else classes[index] for index in self.classes.tolist()]
+
+
+class Classes(list[str | None]):
+    """A class for each image, in order, with the other answers as attributes."""
 
     def __init__(self, rows: PredictedRows, classes: Sequence[str], names: Sequence[str]) -> None:
-        super().__init__(classes[index] for index in rows.classes)
+        super().__init__(rows.named(classes))
         self.predicted = list(self)
         self.paths = [names[index] for index in rows.indices]
         self.confidences: list[float] = rows.confidences.tolist()
         self.familiar: list[bool] = rows.familiar.tolist()
+        self.probabilities = rows.probabilities
 
     def to_dict(self) -> dict[str, Any]:
-        return dict(vars(self))
+        return vars(self) | {"probabilities": self.probabilities.tolist()}
 
 
 @torch.no_grad()
 def classify(classifier: Classifier, batches: Iterable[tuple[Any, Any]]) -> PredictedRows:
     """From batches of indices and their embeddings."""
+    kinds = (np.int64, np.int64, np.float32, np.bool_, np.float32)
     # Kept tensors would fragment the heap.
-    columns: list[list[Any]] = [[] for _ in PredictedRows._fields]
+    columns = [bytearray() for _ in kinds]
     for indices, rows in batches:
-        parts = (np.asarray(indices), *classifier(torch.as_tensor(rows)))
-        for column, part in zip(columns, parts, strict=True):
-            column += part.tolist()
-    return PredictedRows._make(map(np.array, columns))
+        parts = (indices, *classifier(torch.as_tensor(rows)))
+        for column, part, kind in zip(columns, parts, kinds, strict=True):
+            column += np.asarray(part, kind).tobytes()
+    flat = PredictedRows._make(map(np.frombuffer, columns, kinds))
+    return flat._replace(probabilities=flat.probabilities.reshape(-1, len(classifier.classes)))
 
 
 class ImageClassifier(nn.Module):
     """Maps (N, C, S, S) images in 0..1 to indices into `classes`, confidences, and familiarity.
 
+    With one class, an unfamiliar image gets the index −1.
     One that was fitted to ready embeddings has no encoder, and takes (N, D) rows.
     """
 
@@ -69,8 +83,8 @@ class ImageClassifier(nn.Module):
 
     def forward(self, images: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         rows = self.encoder(images) if self.encoder else images
-        outputs: tuple[Tensor, Tensor, Tensor] = self.classifier(rows)
-        return outputs
+        predicted, confidence, is_inlier, _ = self.classifier(rows)
+        return predicted, confidence, is_inlier
 
     def predict(self, images: object) -> Classes:
         """For anything that `Encoder.embed` takes. An unreadable image is an error."""
@@ -82,13 +96,9 @@ class ImageClassifier(nn.Module):
             return Classes(predicted, self.classes, [str(index) for index in indices])
         how = self.encoder.preprocessing
         source = open_source(images, how.tile, how.axes)
-        predicted = self.classify_source(source, Skipped(tolerated=0))
-        return Classes(predicted, self.classes, source.names)
-
-    def classify_source(self, source: Source, skipped: Skipped) -> PredictedRows:
-        assert self.encoder
-        batches = embed_batches(embedder_of(self.encoder), source, range(len(source)), skipped)
-        return classify(self.classifier, batches)
+        everything = range(len(source))
+        batches = embed_batches(embedder_of(self.encoder), source, everything, Skipped(tolerated=0))
+        return Classes(classify(self.classifier, batches), self.classes, source.names)
 
     def check_width(self, shape: Sequence[int]) -> None:
         width = len(self.classifier.centre)

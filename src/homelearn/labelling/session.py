@@ -8,15 +8,17 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from homelearn.collection.choosing import worth_labelling
+from homelearn.collection.choosing import next_round
+from homelearn.collection.counting import count_classes
 from homelearn.collection.fitted import Fitted
 from homelearn.collection.images import Collection
-from homelearn.collection.labels import Labels, labels_of_table
-from homelearn.collection.predictions import write_predictions
+from homelearn.collection.labels import labels_of_table
+from homelearn.collection.prediction_table import write_predictions
 from homelearn.collection.searching import Neighbours
 from homelearn.core.file_sets import check_replaceable, saving_set
 from homelearn.data.labels.editing import LabelFile
 from homelearn.data.labels.joining import Join
+from homelearn.data.sources.source import LabelSource
 from homelearn.errors import HomelearnError
 from homelearn.tasks.clusters import cluster_members, find_clusters
 from homelearn.tasks.neighbours import map_points
@@ -28,7 +30,6 @@ Answer = dict[str, Any]
 A_PAGE = 48
 A_PAGE_OF_PREDICTIONS = 16
 A_GALLERY = 8
-SUGGESTED = 32
 SIMILAR = 12
 MOST_MAPPED = 2000
 MOST_ROWS_NAMED = 20
@@ -36,7 +37,6 @@ MOST_ROWS_NAMED = 20
 
 class _Fit(NamedTuple):
     revision: int
-    labels: Labels
     fitted: Fitted | None = None
 
 
@@ -48,8 +48,11 @@ class Session:
         self._collection = collection
         self._table = table
         self._neighbours = Neighbours(collection)
-        self._fit = _Fit(-1, Labels(collection))
+        self._fit = _Fit(-1)
         self._shown: tuple[Join | None, Mapping[str, str]] = (None, {})
+        self._drawn: set[int] = set()
+        self._shown_as: dict[int, str] = {}
+        """The class in whose gallery of predictions an image was last shown."""
         self._results: dict[str, Any] = {}
         self._locks = {name: threading.Lock() for name in ("fit", "clusters", "map", "search")}
 
@@ -81,7 +84,12 @@ class Session:
 
     def change(self, changes: Mapping[int, str | None]) -> Answer:
         named = {self._name(index): label for index, label in changes.items()}
-        return self._changed(self._table.change(named))
+        sources = {
+            self._name(index): self._source_of(index, label, is_one_of_many=len(changes) > 1)
+            for index, label in changes.items()
+            if label
+        }
+        return self._changed(self._table.change(named, sources))
 
     def rename(self, label: str, new_label: str) -> Answer:
         return self._changed(self._table.rename(label, new_label))
@@ -118,13 +126,10 @@ class Session:
         return {"images": self.described(others[:SIMILAR])}
 
     def suggestions(self, skipped: list[int]) -> Answer:
-        _, labels, fitted = self._current_fit()
-        candidates = np.setdiff1d(labels.unlabelled, skipped)
-        count = min(SUGGESTED, len(candidates))
-        if not count:
-            return {"images": []}
-        chosen = worth_labelling(labels, candidates, count, fitted.classifier if fitted else None)
-        return {"images": self.described(chosen)}
+        labels = labels_of_table(self._collection, self._table.current())
+        queue, drawn = next_round(labels, np.setdiff1d(labels.unlabelled, skipped))
+        self._drawn.update(drawn)
+        return {"images": self.described(queue)}
 
     def labelled(self, label: str, start: int) -> Answer:
         index_of = self._collection.index_of
@@ -132,15 +137,14 @@ class Session:
         return self._page([index_of[name] for name in names if name in index_of], start, A_PAGE)
 
     def review(self) -> Answer:
-        revision, _, fitted = self._current_fit()
+        revision, fitted = self._current_fit()
         if fitted is None:
             return {"revision": revision, "estimate": None}
-        rows = fitted.predicted
-        counts = np.bincount(rows.classes[rows.familiar], minlength=len(fitted.estimate.classes))
+        tally = fitted.survey.tally if fitted.survey else None
         return {
             "revision": revision,
             "estimate": fitted.estimate,
-            "counts": counts.tolist(),
+            "counts": count_classes(fitted.predicted, fitted.classifier.classes, tally),
             "doubtful": self.predicted("doubtful", "", 0),
             "unfamiliar": self.predicted("unfamiliar", "", 0),
         }
@@ -161,8 +165,11 @@ class Session:
         ordered = wanted[rank[wanted].argsort(kind="stable")]
         shown = rows.at(ordered[start : start + A_PAGE_OF_PREDICTIONS])
         images = self.described(shown.indices)
-        for image, index, confidence in zip(images, shown.classes, shown.confidences, strict=True):
-            image.update(predicted=classes[index], confidence=float(confidence))
+        answers = zip(images, shown.named(classes), shown.confidences.tolist(), strict=True)
+        for image, name, confidence in answers:
+            image.update(predicted=name, confidence=confidence)
+        if kind == "class":
+            self._shown_as.update(dict.fromkeys(shown.indices.tolist(), label))
         return {"size": len(wanted), "images": images}
 
     def save(self) -> Answer:
@@ -183,6 +190,15 @@ class Session:
         labels = self._labels()
         named = ((int(index), self._name(index)) for index in indices)
         return [{"id": index, "name": name, "label": labels.get(name)} for index, name in named]
+
+    def _source_of(self, index: int, label: str, is_one_of_many: bool) -> LabelSource | None:
+        row = self._table.current().rows.get(self._name(index))
+        if row and row.label and row.source != "accepted":
+            return row.source
+        if is_one_of_many and self._shown_as.get(index) == label:
+            return "accepted"
+        is_drawn = index in self._drawn or (row is not None and row.source == "random")
+        return "random" if is_drawn else "chosen"
 
     def _page(self, indices: list[int], start: int, size: int) -> Answer:
         return {"size": len(indices), "images": self.described(indices[start : start + size])}
@@ -212,7 +228,7 @@ class Session:
             revision, join = self._table.revised()
             if self._fit.revision != revision:
                 labels = labels_of_table(self._collection, join)
-                self._fit = _Fit(revision, labels, Fitted.to(labels) if labels.parts else None)
+                self._fit = _Fit(revision, Fitted.to(labels) if labels.parts else None)
             return self._fit
 
     def _clusters(self) -> list[list[int]]:

@@ -1,73 +1,179 @@
-"""A classifier's accuracy, from the scores that its labels got while they were held out."""
+"""What labels show of a classifier's accuracy: on its predictions, or only on themselves."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Literal
 
 import numpy as np
-import torch
-from torch import Tensor
 
 from homelearn.core.results import Blocks, Result
-from homelearn.tasks.accuracy import ByClass, Interval, by_class, interval, percent, untested_note
-from homelearn.tasks.unit_rows import Indices
+from homelearn.core.text import counted, some_of
+from homelearn.tasks.accuracy import (
+    ClassScore,
+    Flags,
+    Interval,
+    by_class,
+    interval,
+    percent,
+    recall_table,
+)
+from homelearn.tasks.counts import Tallier, Tally, middle_95
+from homelearn.tasks.few_labels import Examples, cross_validated
+from homelearn.tasks.sampling import (
+    ADVISED_RANDOM,
+    FEWEST_RANDOM,
+    Probabilities,
+    RandomSample,
+    powered_accuracy,
+)
+from homelearn.tasks.scores import number_classes
+
+# A class is called the weakest if it is so in this share of the simulations.
+SURELY = 0.95
 
 
-class Estimate(Result):
-    """Cross-validated, in percent. None where the labels cannot tell."""
+class Figures(Result):
+    """In percent. None where the labels cannot tell."""
 
+    measured_on: Literal["random", "labels"] | None
+    """Random labels describe the predictions. Those without a source describe only themselves."""
     accuracy: float | None
     accuracy_interval: Interval | None
-    by_class: ByClass | None
+    per_class: dict[str, ClassScore]
+    weakest: str | None
     untested: list[str]
+
+    @classmethod
+    def none(cls, untested: Sequence[str] = ()) -> "Figures":
+        return Figures(
+            measured_on=None,
+            accuracy=None,
+            accuracy_interval=None,
+            per_class={},
+            weakest=None,
+            untested=list(untested),
+        )
+
+
+class Estimate(Figures):
     classes: list[str]
     labelled: int
+    """Those that the classifier learned from."""
+    random_labels: int
+    random_labels_needed: int
+    """How many more would give a figure for the predictions."""
+    accepted: int
+    """Those that are neither learned from nor scored."""
 
     def blocks(self) -> Blocks:
         if len(self.classes) == 1:
             return [f"With one class, of {self.labelled} labels, images are only marked."]
-        if self.accuracy is None or not (self.accuracy_interval and self.by_class):
-            return [
-                "The accuracy cannot be estimated. Most labels need another of their class, that "
-                "is no copy and not of its group.",
-                untested_note(self.untested),
-            ]
+        blocks: Blocks = [self._headline()]
+        if self.accepted:
+            accepted = counted(self.accepted, "accepted prediction")
+            blocks.append(f"Neither learned from nor scored: {accepted}.")
+        if self.measured_on != "random":
+            blocks.append(self._way_to_a_figure())
+        blocks += recall_table(self.per_class, self.untested, "Labels scored")
+        if self.weakest:
+            blocks.append(f"The weakest class is {self.weakest}.")
+        if self.untested:
+            blocks.append(f"Untested, for too few labels: {some_of(self.untested, 10)}.")
+        return blocks
+
+    def _headline(self) -> str:
+        learned = f"{self.labelled} labels in {len(self.classes)} classes"
+        if self.accuracy is None or not self.accuracy_interval:
+            return f"Learned from {learned}. They cannot tell how accurate the predictions are."
         low, high = self.accuracy_interval
-        return [
-            f"Cross-validated accuracy: {self.accuracy:.1f}% (interval {low:.0f} to {high:.0f}), "
-            f"from {self.labelled} labels in {len(self.classes)} classes. If the labels were "
-            "chosen, by `select` or by eye, and not drawn at random, this figure is biased.",
-            *self.by_class.class_blocks(),
-        ]
+        figure = f"{self.accuracy:.1f}% (95% interval {low:.1f} to {high:.1f})"
+        if self.measured_on == "random":
+            return (
+                f"Accuracy of the predictions: {figure}. Learned from {learned}, and measured on "
+                f"the {self.random_labels} random ones."
+            )
+        return (
+            f"Cross-validated accuracy of the {learned}: {figure}. This describes those labels "
+            "alone, and not the predictions."
+        )
+
+    def _way_to_a_figure(self) -> str:
+        advised = max(ADVISED_RANDOM - self.random_labels, self.random_labels_needed)
+        more = "more " if self.random_labels else ""
+        return (
+            f"{self.random_labels_needed} {more}random labels would measure the predictions, and "
+            f"{advised} do so well: `homelearn select --random --count {advised}` draws them."
+        )
 
 
-@dataclass(frozen=True)
-class HeldOut:
-    scores: Tensor
-    """(N, classes), with −inf for a class that had no label left."""
-    truth: Tensor
-    groups: Indices
+def of_labels_alone(examples: Examples) -> Figures:
+    classes, _ = number_classes(examples.classes)
+    held_out = cross_validated(examples)
+    testable = held_out.testable.numpy()
+    if len(classes) < 2 or not len(testable):
+        return Figures.none(classes if len(classes) > 1 else ())
+    groups = examples.groups[held_out.indices]
+    tally = by_class(classes, held_out.truth.numpy(), held_out.predicted.numpy(), testable, groups)
+    if testable.mean() < 0.5:
+        return Figures.none(tally.untested)
+    return Figures(
+        measured_on="labels",
+        accuracy=percent(held_out.hits.numpy()),
+        accuracy_interval=interval(held_out.hits.numpy(), groups, testable),
+        per_class=tally.per_class,
+        weakest=None,
+        untested=tally.untested,
+    )
 
-    @property
-    def testable(self) -> Tensor:
-        return self.scores.gather(1, self.truth[:, None])[:, 0] > -torch.inf
 
-    @property
-    def predicted(self) -> Tensor:
-        return self.scores.argmax(1).masked_fill(~self.testable, -1)
+def random_labels_needed(sample: RandomSample) -> int:
+    """Labels that were drawn together count as one."""
+    return max(0, FEWEST_RANDOM - len(np.unique(sample.groups)))
 
-    def interval(self, weights: np.ndarray | None = None) -> Interval:
-        hits = self.predicted == self.truth
-        return interval(hits.numpy(), self.groups, self.testable.numpy(), weights)
 
-    def estimate(self, classes: list[str], labelled: int) -> Estimate:
-        truth = self.truth.numpy()
-        predicted = self.predicted.numpy()
-        tally = by_class(classes, truth, predicted, self.testable.numpy(), self.groups)
-        can_tell = len(classes) > 1 and self.testable.float().mean() >= 0.5
-        return Estimate(
-            accuracy=percent(predicted == truth) if can_tell else None,
-            accuracy_interval=self.interval() if can_tell else None,
-            by_class=tally if can_tell else None,
-            untested=tally.untested,
-            classes=classes,
-            labelled=labelled,
+class Survey:
+    """What random labels show of the predicted images."""
+
+    def __init__(self, sample: RandomSample, drawn_from: Probabilities, is_kept: Flags) -> None:
+        """Of the images that the labels were `drawn_from`, those not kept were accepted since."""
+        if not len(drawn_from):
+            drawn_from = sample.probabilities
+        self._overall = powered_accuracy(sample, drawn_from)
+        self._population = drawn_from
+        self._sample = sample
+        if is_kept.any() and not is_kept.all():
+            self._population = drawn_from[is_kept]
+            self._sample = sample.among(drawn_from, is_kept)
+        self._accuracy = powered_accuracy(self._sample, self._population)
+        self.tallier = Tallier(self._sample, self._population, self._accuracy)
+
+    @cached_property
+    def tally(self) -> Tally:
+        return self.tallier.tally(self._population)
+
+    def figures(self, classes: Sequence[str]) -> Figures:
+        # Accepting the hard images leaves the easy ones. That is no gain of the classifier's.
+        accuracy = min(self._accuracy.value, self._overall.value)
+        low, high = self._accuracy.interval
+        truth = self._sample.truth
+        scored = np.bincount(truth[truth >= 0], minlength=len(classes))
+        recalls = self.tally.recalls
+        limits = (100 * middle_95(recalls)).round(2).tolist()
+        per_class = {
+            name: ClassScore(
+                recall=round(100 * float(recalls[0, index]), 2) if scored[index] else None,
+                count=int(scored[index]),
+                interval=limits[index] if scored[index] else None,
+            )
+            for index, name in enumerate(classes)
+        }
+        lowest = np.bincount(recalls.argmin(1)) / len(recalls)
+        is_shown = lowest.max() >= SURELY and scored[lowest.argmax()] and recalls[0].min() < 1
+        return Figures(
+            measured_on="random",
+            accuracy=round(100 * accuracy, 2),
+            accuracy_interval=[min(low, self._overall.interval[0]), high],
+            per_class=per_class,
+            weakest=classes[int(lowest.argmax())] if is_shown else None,
+            untested=[name for name, count in zip(classes, scored, strict=True) if not count],
         )

@@ -25,14 +25,21 @@ LEAST_FRONTIER = 0.3
 class Pool:
     """A sample of all the images, labelled or not, with its graph of nearest neighbours."""
 
-    def __init__(self, rows: Tensor) -> None:
+    def __init__(self, rows: Tensor, labelled: int) -> None:
+        """The first `labelled` rows have labels."""
         units = UnitRows(rows)
         self.rows = rows
+        self.labelled = labelled
         self.centre = units.centre
         self.units = units[:]
         self._neighbours = nearest_others(self.units, NEIGHBOURS).indices
-        gram = linear(self.units.T, self.units.T)
-        self._inverse = torch.linalg.inv(gram + RIDGE * len(rows) * torch.eye(len(gram)))
+        self._covariance = linear(self.units.T, self.units.T) / len(rows)
+        self._inverse = self.inverse_covariance(RIDGE) / len(rows)
+        self._graphs: dict[int, csr_array] = {}
+
+    def inverse_covariance(self, ridge: float) -> Tensor:
+        identity = torch.eye(len(self._covariance))
+        return torch.cholesky_inverse(torch.linalg.cholesky(self._covariance + ridge * identity))
 
     def nodes_of(self, units: Tensor) -> Tensor:
         return nearest(units, self.units, 1).indices[:, 0]
@@ -56,12 +63,7 @@ class Pool:
         labels_a_class = targets.sum(0)
         # Among few images a class, the tenth nearest would often be of another.
         count = max(1, size // (4 * int(labels_a_class.count_nonzero())))
-        neighbours = self._neighbours[:, :count].numpy()
-        edges = (np.arange(size).repeat(neighbours.shape[1]), neighbours.flatten())
-        graph = csr_array((np.ones(neighbours.size, np.float32), edges), (size, size))
-        graph = graph + graph.T
-        scale = graph.sum(1).clip(min=1) ** -0.5
-        graph = (DAMPING * graph * scale * scale[:, None]).tocsr()
+        graph = self._graph(min(count, NEIGHBOURS))
         # A class with many labels would flood the graph, and one with few may truly be rare.
         damped = targets / labels_a_class.clamp(min=1).sqrt()
         seeds = torch.zeros(size, len(labels_a_class)).index_add(0, nodes, damped).numpy()
@@ -74,3 +76,15 @@ class Pool:
     def regress(self, targets: Tensor) -> tuple[Tensor, Tensor]:
         """Ridge regression on (pool, classes) targets: (D, classes) weights, and the bias."""
         return self._inverse @ (self.units.T @ targets), targets.mean(0)
+
+    def _graph(self, count: int) -> csr_array:
+        """αS, with edges to each node's `count` nearest."""
+        if count not in self._graphs:
+            size = len(self.rows)
+            neighbours = self._neighbours[:, :count].numpy()
+            edges = (np.arange(size).repeat(neighbours.shape[1]), neighbours.flatten())
+            graph = csr_array((np.ones(neighbours.size, np.float32), edges), (size, size))
+            graph = graph + graph.T
+            scale = graph.sum(1).clip(min=1) ** -0.5
+            self._graphs[count] = (DAMPING * graph * scale * scale[:, None]).tocsr()
+        return self._graphs[count]

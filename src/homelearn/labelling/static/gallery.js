@@ -72,7 +72,7 @@ function tile(image) {
 
 function caption(node) {
   const { label, predicted, confidence } = node.image;
-  const guess = predicted === undefined ? "" : `${Math.round(100 * confidence)}% ${predicted}?`;
+  const guess = predicted === undefined ? "" : `${Math.round(100 * confidence)}% ${predicted ?? "no class"}?`;
   node.lastChild.textContent = label ?? guess;
   node.style.setProperty("--colour", label === null ? "" : colourOf(label));
 }

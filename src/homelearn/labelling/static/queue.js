@@ -10,7 +10,7 @@ let round = null;
 const passedOver = [];
 
 export function queue(signal) {
-  const note = "Each stands for many others. Press a class's key, and the next one follows.";
+  const note = "Most stand for many others, and some are random, to measure the accuracy. Press a class's key, and the next one follows.";
   return [...heading("Worth labelling", note), awaited("Choosing images", () => desk(signal))];
 }
 

@@ -7,10 +7,17 @@ import { ask } from "./server.js";
 
 const percent = (value) => `${Math.round(value)}%`;
 
-export function accuracyText({ accuracy, accuracy_interval: interval, classes }) {
+export function accuracyText({ accuracy, accuracy_interval: interval, classes, measured_on: basis, random_labels_needed: needed }) {
   if (classes.length === 1) return "With one class, images are only marked as unfamiliar";
-  if (accuracy === null) return "Too few labels a class to estimate the accuracy";
-  return `Accuracy about ${percent(accuracy)} (${interval.map(Math.round).join(" to ")}%)`;
+  if (accuracy === null) return `No accuracy yet: it takes ${needed} more of the random images in Label`;
+  const figure = `${percent(accuracy)} (${Math.floor(interval[0])} to ${Math.ceil(interval[1])}%)`;
+  return basis === "random" ? `Accuracy about ${figure}` : `Accuracy on these labels alone ${figure}`;
+}
+
+function accuracyNote({ measured_on: basis, labelled, random_labels: random, weakest }) {
+  const learned = `Learned from ${number(labelled)} labels.`;
+  if (basis === "random") return `${learned} Measured on the ${number(random)} random ones.${weakest ? ` The weakest class is ${weakest}.` : ""}`;
+  return `${learned} Only random labels can measure the predictions. Label mixes such images in: skip none of them.`;
 }
 
 export function review(signal) {
@@ -34,20 +41,20 @@ export function review(signal) {
 }
 
 function summary({ estimate, counts }) {
-  const note = `Cross-validated on ${number(estimate.labelled)} labels. They were chosen, not drawn at random, so the figures are biased.`;
-  const titles = ["Class", "Labels", "Predicted", "Recall", "95% interval", ""];
+  const titles = ["Class", "Labels", "Predicted", "True count", "Recall", "95% interval", ""];
   const head = element("tr", {}, ...titles.map((title) => element("th", {}, title)));
-  const rows = estimate.classes.map((name, place) => classRow(name, counts[place], estimate.by_class?.per_class[name]));
-  return [...heading(accuracyText(estimate), note), element("table", {}, head, ...rows)];
+  const rows = estimate.classes.map((name) => classRow(name, counts[name], estimate.per_class[name]));
+  return [...heading(accuracyText(estimate), accuracyNote(estimate)), element("table", {}, head, ...rows)];
 }
 
-function classRow(name, predicted, score) {
+function classRow(name, count, score) {
   const link = element("a", { href: `#class/${encodeURIComponent(name)}` }, name);
-  const cells = [link, number(new Map(state.classes).get(name) ?? 0), number(predicted), "untested", "", ""];
+  const corrected = count.interval ? `${number(count.count)} (${count.interval.map(number).join(" to ")})` : "";
+  const cells = [link, number(new Map(state.classes).get(name) ?? 0), number(count.predicted), corrected, "untested", "", ""];
   if (score?.interval) {
     const [low, high] = score.interval.map(percent);
     const range = styled(element("span", { className: "range" }), { low, high, colour: colourOf(name) });
-    cells.splice(3, 3, percent(score.recall), `${low} to ${high}`, range);
+    cells.splice(4, 3, percent(score.recall), `${low} to ${high}`, range);
   }
   return element("tr", {}, ...cells.map((cell) => element("td", {}, cell)));
 }

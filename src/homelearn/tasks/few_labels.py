@@ -1,0 +1,139 @@
+"""Fitting a classifier to few labels and many images.
+
+It averages three on the rows' directions: a ridge regression on the labels, and, with the labels
+spread through the pool, another and the nearest class mean. benchmarks/results/ablation.md shows
+what each part gains.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from homelearn.core.linear import linear
+from homelearn.tasks.accuracy import Flags
+from homelearn.tasks.calibration import confidence_factor, usual_inverse_temperature
+from homelearn.tasks.classifier import Classifier
+from homelearn.tasks.folds import HeldOut, held_out_rounds, rounds_over_all
+from homelearn.tasks.outliers import fit_detector
+from homelearn.tasks.propagation import Pool
+from homelearn.tasks.rarity import Rarity
+from homelearn.tasks.sampling import RandomSample
+from homelearn.tasks.scores import number_classes
+from homelearn.tasks.unit_rows import Indices, directions
+
+# A third of one row's squared length. It fades as labels grow.
+RIDGE = 0.3
+# In calibration, against a random label. Others are easier or harder than the images at large.
+UNDRAWN_WEIGHT = 0.3
+
+
+@dataclass(frozen=True)
+class Examples:
+    """The labelled rows. Those of one group are held out together."""
+
+    rows: Tensor
+    classes: Sequence[str | None]
+    groups: Indices
+    draws: Indices | None = None
+    """The same number for rows that were drawn at random together, and −1 for those not drawn."""
+
+    @property
+    def is_random(self) -> Flags:
+        return np.zeros(len(self.rows), bool) if self.draws is None else self.draws >= 0
+
+
+def cross_validated(examples: Examples) -> HeldOut:
+    """From the labels alone, so that every command gives the same figure for them."""
+    fitter = _Fitter(examples, None)
+    return fitter.held_out(held_out_rounds(fitter.labels, examples.groups))
+
+
+def fit_classifier(examples: Examples, pool: Pool) -> tuple[Classifier, RandomSample]:
+    fitter = _Fitter(examples, pool)
+    weight, bias = fitter.fit(torch.ones(len(examples.rows), dtype=torch.bool))
+    draws = np.full(len(examples.rows), -1) if examples.draws is None else examples.draws
+    random = fitter.held_out(rounds_over_all(fitter.labels, draws))
+    factor = _calibrated(fitter, examples, random)
+    groups = torch.from_numpy(examples.groups)
+    detector = fit_detector(examples.rows, fitter.labels, groups, pool, fitter.nodes)
+    classifier = Classifier(fitter.classes, pool.centre, factor * weight.T, factor * bias, detector)
+    sample = RandomSample(
+        probabilities=(factor * random.scores).softmax(1).numpy(),
+        truth=random.truth.masked_fill(~random.testable, -1).numpy(),
+        groups=draws[random.indices],
+        weights=np.ones(len(random.indices)),
+        labels_a_class=fitter.labels.bincount().numpy(),
+    )
+    return classifier, sample
+
+
+def balanced_ridge(units: Tensor, targets: Tensor) -> tuple[Tensor, Tensor]:
+    """(D, classes) weights and the bias, with equal weight on each class of one-hot `targets`."""
+    weights = F.normalize(1 / (targets @ targets.sum(0)), p=1, dim=0)
+    mean_unit = weights @ units
+    mean_target = weights @ targets
+    root = (weights * len(units)).sqrt()[:, None]
+    x = root * (units - mean_unit)
+    y = root * (targets - mean_target)
+    count, width = x.shape
+    if count < width:
+        weight = x.T @ torch.linalg.solve(linear(x, x) + RIDGE * torch.eye(count), y)
+    else:
+        weight = torch.linalg.solve(linear(x.T, x.T) + RIDGE * torch.eye(width), linear(x.T, y.T))
+    return weight, mean_target - mean_unit @ weight
+
+
+class _Fitter:
+    def __init__(self, examples: Examples, pool: Pool | None) -> None:
+        centre = pool.centre if pool else F.normalize(examples.rows).mean(0)
+        self.classes, self.labels = number_classes(examples.classes)
+        self._units = directions(examples.rows, centre)
+        self._pool = pool
+        if pool:
+            self.nodes = pool.nodes_of(self._units)
+            self.rarity = Rarity.of(self._units, self.labels, examples.groups, pool)
+
+    def fit(self, is_known: Tensor) -> tuple[Tensor, Tensor]:
+        """The weights and the bias of the logits, before calibration."""
+        units = self._units[is_known]
+        targets = F.one_hot(self.labels[is_known], len(self.classes)).float()
+        weight, bias = balanced_ridge(units, targets)
+        if self._pool:
+            spread = self._pool.spread(self.nodes[is_known], targets)
+            pool_weight, pool_bias = self._pool.regress(spread)
+            means = F.normalize(spread.T @ self._pool.units)
+            # A pool adds only as much as it has images without a label.
+            share = 1 - len(self.nodes.unique()) / len(spread)
+            # The labels of a rare class spread far past its few images.
+            share *= float(self.rarity.sizes.min())
+            scale = usual_inverse_temperature(len(self.classes)) / (1 + 2 * share)
+            rare_weight, rare_bias = self.rarity.logit_terms(units, targets)
+            weight = scale * (weight + share * (pool_weight + means.T)) + rare_weight
+            bias = scale * (bias + share * pool_bias) + rare_bias
+        return weight, bias.masked_fill(targets.sum(0) == 0, -torch.inf)
+
+    def held_out(self, rounds: list[Tensor]) -> HeldOut:
+        scores = torch.zeros(len(self.labels), len(self.classes))
+        is_scored = torch.zeros(len(self.labels), dtype=torch.bool)
+        for is_test in rounds:
+            weight, bias = self.fit(~is_test)
+            scores[is_test] = self._units[is_test] @ weight + bias
+            is_scored |= is_test
+        return HeldOut(is_scored.nonzero()[:, 0].numpy(), scores[is_scored], self.labels[is_scored])
+
+
+def _calibrated(fitter: _Fitter, examples: Examples, random: HeldOut) -> float:
+    """The factor of the logits. Undrawn labels weigh as their classes do among the images."""
+    rounds = [] if examples.is_random.all() else held_out_rounds(fitter.labels, examples.groups)
+    others = fitter.held_out(rounds)
+    counts = others.testable & torch.from_numpy(~examples.is_random[others.indices])
+    weights = counts * UNDRAWN_WEIGHT * fitter.rarity.sizes[others.truth]
+    return confidence_factor(
+        torch.cat([random.scores, others.scores]),
+        torch.cat([random.hits, others.hits]),
+        torch.cat([torch.ones(len(random.truth)), weights]),
+    )
