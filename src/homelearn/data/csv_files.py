@@ -124,7 +124,8 @@ class CsvLayout:
         if any(cell.strip() for cell in cells[width:]):
             raise HomelearnError(
                 f"{self.path}, line {record.line}: {len(cells)} cells under a header of {width}. "
-                "Put a cell that holds the separator in quotation marks."
+                "Give each column a header, and put a cell that holds the separator in quotation "
+                "marks."
             )
         del cells[width:]
         cells += [""] * (width - len(cells))
