@@ -20,12 +20,12 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 import homelearn
-from homelearn.collection.predictions import Predictions
 from homelearn.embeddings.rows import Embeddings
+from homelearn.tasks.calibration import calibration_error
 
 PLOT = Path(__file__).parents[1] / "docs" / "images" / "labels.png"
 A_CLASS, BUDGET = (1, 2, 5, 10, 20, 50), 5
-STRANGERS_A_SET, DRAWS_OF_INTERVALS = 40, 30
+STRANGERS_A_SET = 40
 
 
 def chosen(pool: Embeddings, count: int, known: np.ndarray = ()) -> np.ndarray:
@@ -39,25 +39,16 @@ def chosen(pool: Embeddings, count: int, known: np.ndarray = ()) -> np.ndarray:
     return np.array([*known, *(places[path] for path in new.paths)])
 
 
-def accuracy(guessed: Predictions, truth: Embeddings) -> float:
-    label_of = dict(zip(truth.paths, truth.labels, strict=True))
-    return 100 * np.equal(guessed.predicted, [label_of[path] for path in guessed.paths]).mean()
-
-
 def ours(pool: Embeddings, known: np.ndarray, test: Embeddings) -> dict[str, float]:
     """The classifier sees the pool unlabelled, is saved, and then meets the test images."""
     with tempfile.TemporaryDirectory() as folder:
         rest = subset(pool, np.setdiff1d(range(1, len(pool.paths)), known).tolist() or [0])
-        fitted = homelearn.predict(rest, labelled=subset(pool, known), save=folder)
+        homelearn.predict(rest, labelled=subset(pool, known), save=folder)
         guesses = homelearn.load(folder).predict(test.embeddings)
-    hits, sure = np.equal(guesses, test.labels), np.array(guesses.confidences)
-    bins = np.minimum(9, (10 * sure).astype(int))
+    hits = np.equal(guesses, test.labels)
     return {
         "balanced": 100 * balanced_accuracy_score(test.labels, guesses),
-        "on the test split": 100 * hits.mean(),
-        "on the predicted images": accuracy(fitted, pool),
-        "calibration_error": np.abs(np.bincount(bins, hits - sure)).sum() / len(hits),
-        "interval": fitted.accuracy_interval,
+        "calibration_error": calibration_error(np.array(guesses.confidences), hits),
     }
 
 
@@ -89,20 +80,6 @@ def curves(own: Set) -> dict[str, list[float]]:
         "calibration error": [each["calibration_error"] for each in at_once],
     }
     return {name: np.round(values, 3).tolist() for name, values in found.items()}
-
-
-def intervals(own: Set) -> dict[str, float]:
-    """Of 2 to 8 labels a class on average, with each class's share of them drawn unevenly."""
-    pool, test, rng = own.embedded("train"), own.embedded("test"), np.random.default_rng(0)
-    truths, held = ("on the predicted images", "on the test split"), []
-    classes, labels = np.unique(pool.labels, return_inverse=True)
-    for _ in range(DRAWS_OF_INTERVALS):
-        odds, count = rng.lognormal(0, 0.7, len(classes))[labels], rng.integers(2, 9) * len(classes)
-        found = ours(pool, rng.choice(len(labels), count, False, odds / odds.sum()), test)
-        if ends := found["interval"]:
-            held.append([*(ends[0] <= found[key] <= ends[1] for key in truths), ends[1] - ends[0]])
-    means = np.mean(held, 0).round(3).tolist()
-    return {"draws": len(held), **dict(zip((*truths, "width"), means, strict=True))}
 
 
 def strangers(own: Set) -> dict[str, float]:
@@ -171,7 +148,7 @@ def plot(results: dict[str, dict]) -> None:
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (curves, intervals, strangers, clusters)}
+    parts = {part.__name__: part for part in (curves, strangers, clusters)}
     results = run_parts("few_labels", __doc__, parts)
     if all("curves" in results.get(name, {}) for name in FIVE):
         plot(results)

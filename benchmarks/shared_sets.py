@@ -44,11 +44,11 @@ def subset(whole: Embeddings, places: np.ndarray) -> Embeddings:
     return replace(whole, embeddings=whole.embeddings[places], **lists)
 
 
-def given_sets(doc: str, parts: list[str]) -> tuple[list[Set], list[str]]:
+def given_sets(doc: str, parts: list[str], sets: tuple = FIVE) -> tuple[list[Set], list[str]]:
     parser = argparse.ArgumentParser(description=doc)
     parser.add_argument("data", type=Path)
     parser.add_argument("work", type=Path)
-    parser.add_argument("--sets", nargs="+", default=FIVE)
+    parser.add_argument("--sets", nargs="+", default=sets)
     parser.add_argument("--parts", nargs="+", choices=parts, default=parts)
     given = parser.parse_args()
     runs = {name: Run(given.work / name / "default") for name in given.sets}
@@ -68,9 +68,9 @@ def store(study: str, name: str, found: dict) -> None:
     print(name, found, flush=True)
 
 
-def run_parts(study: str, doc: str, parts: dict) -> dict[str, dict]:
+def run_parts(study: str, doc: str, parts: dict, names: tuple = FIVE) -> dict[str, dict]:
     """Each part for each set, unless its result is stored. Delete that to repeat it."""
-    sets, wanted = given_sets(doc, list(parts))
+    sets, wanted = given_sets(doc, list(parts), names)
     for own in sets:
         for part in wanted:
             if part not in stored(study).get(own.name, {}):
