@@ -49,7 +49,7 @@ def count_by(
     """`cells` has one for each of the rows."""
     members = defaultdict(list)
     for position, cell in enumerate(cells):
-        members[cell.strip()].append(position)
+        members[cell].append(position)
     counts = {}
     for value in sorted(members):
         part = rows.at(np.array(members[value]))

@@ -66,7 +66,7 @@ class Classifier(nn.Module):
         """The confidence is 1 at an example, a half at a limit, and falls smoothly past it."""
         reach = self.detector.reach(rows)
         is_inlier = reach <= 1
-        confidence = 1 / (1 + reach**2)
+        confidence = 1 / (1 + reach)
         return Answers(
             torch.where(is_inlier, 0, NO_CLASS), confidence, is_inlier, confidence[:, None]
         )

@@ -1,8 +1,8 @@
 """Rare classes. Labels come in like numbers for every class, but a user's images do not.
 
 A held-out example of a class ranks among the unlabelled images as any of its members would, so its
-rank bounds the class's share: mixture proportion estimation (Garg et al., 2021). The ranking is by
-exemplar LDA (Hariharan et al., 2012), which needs no examples of the other classes.
+rank bounds the class's share: mixture proportion estimation. The ranking is by exemplar LDA,
+which needs no examples of the other classes.
 """
 
 from dataclasses import dataclass

@@ -159,8 +159,9 @@ class Join:
             if target.is_outside:
                 self.outside.add(target.name)
             for column, cells in others:
-                if row.record.cells[column]:
-                    cells.setdefault(target.name, row.record.cells[column])
+                cell = row.record.cells[column].strip()
+                if cell:
+                    cells.setdefault(target.name, cell)
             if holds_predictions and not row.source:
                 row = row._replace(source="accepted")
             earlier = self.rows.setdefault(target.name, row)
