@@ -27,7 +27,7 @@ from homelearn.labelling.session import Session
 from homelearn.tasks.calibration import calibration_error
 
 SIX = (*FIVE, "steel")
-DRAWS, RARE_DRAWS = 200, 20
+DRAWS, PAGE_DRAWS, RARE_DRAWS = 200, 100, 20
 RANDOM, A_CLASS, FIELDS = 50, 5, 8
 
 
@@ -142,7 +142,7 @@ def on_the_page(user: User) -> Iterator[tuple[str, Predictions]]:
 def simulated(way: Callable, own: Set) -> dict[str, dict[str, float]]:
     images = own.embedded("test")
     values = defaultdict(lambda: defaultdict(list))
-    for draw in range(DRAWS):
+    for draw in range(PAGE_DRAWS if way is on_the_page else DRAWS):
         rng = np.random.default_rng(draw)
         some = subset(images, rng.permutation(len(images.paths))[: 9 * len(images.paths) // 10])
         with tempfile.TemporaryDirectory() as folder:

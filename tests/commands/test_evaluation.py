@@ -124,7 +124,7 @@ def test_predict_covers_every_other_image_least_certain_first(cli, run, tmp_path
         "predict", run.path, root, "--labelled", root / "few.csv", "--out", tmp_path / "p.csv"
     )
     assert status == 0
-    assert "the 12 labels in 3 classes" in out
+    assert "from 12 labels in 3 classes" in out
     predicted = list(csv.DictReader((tmp_path / "p.csv").read_text().splitlines()))
     assert sorted(row["path"][-6:-4] for row in predicted) == sorted(["04", "05", "06", "07"] * 3)
     assert all(

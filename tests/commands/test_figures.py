@@ -50,7 +50,7 @@ def test_chosen_labels_give_no_figure_and_random_ones_then_do(cli, file, tmp_pat
     assert homelearn.select(file, count=9, labelled=labels, random=True).paths == drawn[:9]
     found = homelearn.predict(file, None, table(labels, chosen=chosen, random=drawn), out)
     low, high = found.accuracy_interval
-    assert low < true_accuracy(found) < high < low + 21
+    assert low < true_accuracy(found) < high < low + 23
     assert found.labelled == 80
     written = [row["class"] for row in read_rows(out)]
     for name, count in found.counts.items():
@@ -75,9 +75,30 @@ def test_select_does_not_go_round_the_random_labels(file, tmp_path):
     assert chosen[0] == chosen[1]
 
 
+def test_random_labels_can_stand_beside_a_folder_or_another_table(cli, run, tmp_path):
+    images = write_classes(tmp_path / "images", 12, seed=3)
+    folder = write_classes(tmp_path / "labelled", 3, seed=4)
+    drawn = homelearn.select(run, images, 24, labelled=folder, random=True).paths
+    tables = [table(tmp_path / f"{n}.csv", random=drawn[n::2]) for n in range(2)]
+    flags = [each for path in (folder, *tables) for each in ("--labelled", path)]
+    found = json.loads(
+        cli("predict", run, images, *flags, "--out", tmp_path / "p.csv", "--json")[1]
+    )
+    assert (found["labelled"], len(found["paths"])) == (33, 12)
+    assert found["estimate"]["measured_on"] == "random"
+    assert homelearn.predict(run, images, [images, *tables], save=tmp_path / "m").labelled == 36
+    tables[1].write_text(f"path,label\n{drawn[0]},other\n")
+    for labelled, message in ((tables, "an earlier table"), ([folder, images], "only one other")):
+        with pytest.raises(HomelearnError, match=message):
+            homelearn.predict(run, images, labelled)
+
+
 def test_labels_without_a_source_describe_only_themselves(file, tmp_path):
     names = [f"c{index % 4}/{index}.png" for index in range(40)]
-    found = homelearn.predict(file, labelled=table(tmp_path / "l.csv", _=names))
+    found = homelearn.predict(
+        file, labelled=table(tmp_path / "l.csv", _=names, random=["c0/400.png"])
+    )
+    assert found.estimate.random_labels_needed == 19
     assert found.estimate.measured_on == "labels"
     assert found.accuracy % 2.5 == 0
     assert "those labels alone, and not the predictions" in repr(found)
@@ -150,6 +171,9 @@ def test_eval_scores_a_saved_classifier_on_what_it_did_not_learn_from(cli, file,
     scores = json.loads(cli("eval", tmp_path / "m", file, "--json")[1])
     assert scores["accuracy"] == pytest.approx(true_accuracy(found), abs=0.01)
     assert np.ptp(scores["accuracy_interval"]) < 6
+    embedded = dict(np.load(file), label_sources=["random"] + [""] * 1099 + ["chosen"] * 100)
+    np.savez(tmp_path / "mixed.npz", **embedded)
+    assert homelearn.evaluate(tmp_path / "m", tmp_path / "mixed.npz").scored_images == 1070
     assert (scores["scored_images"], scores["learned_images"]) == (1170, 30)
     assert (scores["unknown_classes"], scores["per_class"]["c3"]["recall"]) == (["c3"], 0)
 

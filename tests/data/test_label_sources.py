@@ -46,7 +46,7 @@ def test_the_column_is_added_once_and_every_line_keeps_its_text(tmp_path):
         ("a.png,x, Random ", "random"),
         ("a.png,,chosen\na.png,x,random", "random"),
         ("a.png,x,random\na.png,x,chosen", "chosen"),
-        ("a.png,x,accepted\na.png,x,random", "random"),
+        ("a.png,y,accepted\na.png,x,random", "random"),
     ],
 )
 def test_an_image_has_one_source(rows, source, tmp_path):
@@ -70,6 +70,9 @@ def test_an_unknown_source_is_refused(tmp_path):
         (["cracked", "dirty", "Cracked, dirty"], "lists"),
         (["['a', 'b']", "['a']"], "lists"),
         (["haze", "road", "water", "haze road", "road water", "haze road water"], "lists"),
+        (["cracked;dirty", "bent;wet", "ok"], "lists"),
+        (["24.7 mg/dL", "3.1 mg/dL", "8.2 mg/dL", "0.4 mg/dL", "7 mg/dL"], "measurements"),
+        (["Tomato|healthy", "Tomato|blight", "Potato|healthy"], ""),
         (["0.5", "1.0", "1.5", "2.5", "5.0", "10"] * 3, ""),
         ([str(number) for number in range(1000)], ""),
         (["Tomato, blight", "Tomato, healthy", "Potato, blight"], ""),

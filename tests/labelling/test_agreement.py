@@ -120,6 +120,8 @@ def test_the_page_writes_each_labels_source(run, tmp_path):
         sure, *others = ask(page, "predicted", kind="class", label="down")["images"]
         ask(page, "change", changes={sure["id"]: "down"})
         ask(page, "change", changes={each["id"]: "down" for each in others})
+        for label in ("checks", "down", None, "down"):
+            ask(page, "change", changes={others[0]["id"]: label})
         ask(page, "rename", label="down", new_label="up")
     finally:
         page.stop()

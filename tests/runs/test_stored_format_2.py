@@ -104,3 +104,11 @@ def test_a_classifier_exports_with_the_answers_that_it_gave(stored, expected, tm
     _, confidences, familiar = session.run(None, {"images": images})
     assert familiar.tolist() == expected["familiar"].tolist()
     np.testing.assert_allclose(confidences, expected["confidences"], atol=1e-3)
+
+
+def test_a_classifier_of_format_2_has_one_head_and_answers_as_it_did():
+    folder = Path(__file__).with_name("stored_classifier_2")
+    expected = np.load(folder / "expected.npz")
+    found = homelearn.load(folder).predict(expected["rows"])
+    assert (found, found.familiar) == (list(expected["classes"]), list(expected["familiar"]))
+    assert found.confidences == pytest.approx(expected["confidences"], abs=1e-5)

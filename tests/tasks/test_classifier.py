@@ -9,6 +9,7 @@ from sklearn.utils.class_weight import compute_sample_weight
 
 from homelearn.tasks import propagation
 from homelearn.tasks.calibration import confidence_factor
+from homelearn.tasks.classifier import mixed_logits
 from homelearn.tasks.estimate import of_labels_alone
 from homelearn.tasks.few_labels import RIDGE, Examples, balanced_ridge, fit_classifier
 from homelearn.tasks.propagation import Pool
@@ -24,7 +25,7 @@ def fitted(rows, labels, count):
     """From the first `count` labels, with every row in the pool."""
     return fit_classifier(
         examples(rows[:count], labels[:count]), Pool(torch.from_numpy(rows), count)
-    )
+    )[:2]
 
 
 def accuracy(classifier, rows, labels):
@@ -67,20 +68,25 @@ def test_the_temperature_is_found_from_many_labels_and_not_moved_far_by_few(plan
     assert 0.6 < confidence_factor(logits[:3], hits[:3], torch.ones(3)) < 1.6
 
 
-def test_the_logits_are_linear_in_the_directions():
+def test_the_probabilities_mix_two_heads_that_are_linear_in_the_directions():
     labels = np.arange(60) % 3
     classifier, _ = fitted(rows := blobs(labels) + 1, labels, 15)
     units = directions(torch.from_numpy(rows), classifier.centre)
-    expected = F.linear(units, classifier.weight, classifier.bias)
-    torch.testing.assert_close(
-        classifier.logits(torch.from_numpy(rows)), expected, atol=1e-4, rtol=0
-    )
+    first, second = F.linear(units, classifier.weight, classifier.bias).chunk(2, 1)
+    expected = 0.65 * first.softmax(1) + 0.35 * second.softmax(1)
+    found = classifier(torch.from_numpy(rows)).probabilities
+    torch.testing.assert_close(found, expected, atol=1e-4, rtol=0)
+
+
+def test_the_second_head_lowers_the_confidence_but_never_changes_the_class():
+    mixed = mixed_logits(torch.tensor([[9.0, 0, 0, 9], [0.2, 0, 0, 9]]), 2).softmax(1)
+    assert mixed[:, 0].tolist() == pytest.approx([0.65, 0.5025], abs=1e-3)
 
 
 def test_the_confidence_matches_fresh_data():
     labels = np.arange(2000) % 4
     classifier, _ = fitted(rows := blobs(labels, spread=2.5), labels, 80)
-    confidence = classifier.logits(torch.from_numpy(rows[80:])).softmax(1).amax(1)
+    confidence = classifier(torch.from_numpy(rows[80:])).probabilities.amax(1)
     truth = accuracy(classifier, rows[80:], labels[80:])
     assert 60 < truth < 95
     assert 100 * float(confidence.mean()) == pytest.approx(truth, abs=8)

@@ -49,12 +49,14 @@ def test_a_class_with_a_label_is_passed_over_and_so_are_copies():
 
 
 def test_with_a_classifier_more_is_chosen_near_its_boundary():
-    rng = np.random.default_rng(0)
-    share = np.append([0, 1] * 4, rng.random(600))[:, None]
-    ends = blobs([0, 1], spread=0)
-    rows = ((1 - share) * ends[0] + share * ends[1] + rng.normal(0, 0.05, (608, 32))).astype("f")
-    classifier, _ = fitted(rows, np.arange(8) % 2, 8)
-    near, anywhere = (
-        np.abs(share[chosen(rows, 8, 8, each)] - 0.5).mean() for each in (classifier, None)
-    )
+    distances = []
+    for seed in range(6):
+        rng = np.random.default_rng(seed)
+        share = np.append([0, 1] * 4, rng.random(600))[:, None]
+        ends = blobs([0, 1], spread=0)
+        rows = (1 - share) * ends[0] + share * ends[1] + rng.normal(0, 0.05, (608, 32))
+        classifier, _ = fitted(rows := rows.astype("f"), np.arange(8) % 2, 8)
+        picks = (chosen(rows, 8, 8, each) for each in (classifier, None))
+        distances.append([np.abs(share[each] - 0.5).mean() for each in picks])
+    near, anywhere = np.mean(distances, 0)
     assert near < 0.8 * anywhere

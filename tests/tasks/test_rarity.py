@@ -40,6 +40,18 @@ def test_with_one_in_a_hundred_the_sure_guesses_are_right_and_some_are_sure(seed
     assert rare.sum() == pytest.approx(30, abs=25)
 
 
+def test_examples_from_one_scene_do_not_cost_their_class_its_other_images():
+    rng = np.random.default_rng(0)
+    labels = np.arange(900) % 3
+    scenes = np.r_[labels[:30], 3 * rng.integers(10, size=870) + labels[30:]]
+    scenes[1:30:3] = 3 * np.arange(10) + 1
+    scenes[2:30:3] = 3 * np.arange(10) + 2
+    rows = blobs(labels, 64, spread=0.5) + 0.7 * blobs(10 + scenes, 64, spread=0)
+    assert sizes(rows, labels, 30)[0] < 0.5
+    classifier, _ = fitted(rows, labels, 30)
+    assert (classifier(torch.from_numpy(rows)).predicted.numpy() == labels).mean() > 0.98
+
+
 def test_classes_of_one_size_are_not_rare_for_having_copies_or_labels_from_another_day():
     labels = np.arange(900) % 3
     rows = blobs(labels, spread=1.5)

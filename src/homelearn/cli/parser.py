@@ -84,7 +84,12 @@ def parse(arguments: Sequence[str]) -> argparse.Namespace:
         "predict", "classify images from a few labelled ones, or by a saved MODEL", "FILE.csv"
     )
     for sub in (select, predict):
-        sub.add_argument("--labelled", metavar="LABELS", help="a label table, or labelled DATA")
+        sub.add_argument(
+            "--labelled",
+            metavar="LABELS",
+            action="append",
+            help="a label table, or labelled DATA; repeat it to add tables",
+        )
     predict.add_argument(
         "--save", metavar="MODEL", help="a folder for the classifier, which then stands for RUN"
     )
@@ -137,6 +142,8 @@ def parse(arguments: Sequence[str]) -> argparse.Namespace:
     for name, value in vars(parsed).items():
         if name in OPTIONS and isinstance(value, list):
             setattr(parsed, name, ",".join(value))
+    if len(getattr(parsed, "labelled", ())) == 1:
+        (parsed.labelled,) = parsed.labelled
     return parsed
 
 

@@ -34,6 +34,7 @@ class Fitted:
     examples: Examples
     classifier: Classifier
     sample: RandomSample
+    rare: list[str]
 
     @classmethod
     def to(cls, labels: Labels) -> Self:
@@ -47,7 +48,7 @@ class Fitted:
 
     @cached_property
     def survey(self) -> Survey | None:
-        if random_labels_needed(self.sample) or len(self.classifier.classes) < 2:
+        if random_labels_needed(self.examples) or len(self.classifier.classes) < 2:
             return None
         unlearned = self.labels.unlearned
         is_kept = np.isin(unlearned, self.labels.unlabelled)
@@ -56,18 +57,22 @@ class Fitted:
     @cached_property
     def estimate(self) -> Estimate:
         classes = self.classifier.classes
+        has_no_source = self.labels.has_no_source
         if self.survey:
             figures = self.survey.figures(classes)
-        elif self.labels.have_no_source:
-            figures = of_labels_alone(self.examples)
+        elif has_no_source.mean() > 0.5:
+            figures = of_labels_alone(self.examples.among(has_no_source))
         else:
             figures = Figures.none()
         return Estimate(
             **figures,
             classes=classes,
             labelled=len(self.examples.rows),
+            unlabelled=len(self.labels.unlabelled),
+            without_source=int(has_no_source.sum()),
+            rare=self.rare,
             random_labels=int(self.examples.is_random.sum()),
-            random_labels_needed=random_labels_needed(self.sample),
+            random_labels_needed=random_labels_needed(self.examples),
             accepted=self.labels.set_aside,
         )
 

@@ -1,7 +1,6 @@
-"""LABELS: a table of a collection's images, or labelled data of any kind that lies elsewhere."""
+"""The labels of a collection: those that are learned from, and the images that have none."""
 
 import os
-import posixpath
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -13,18 +12,9 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from homelearn.collection.images import Collection, ready_collection
-from homelearn.core.messages import log
-from homelearn.core.text import some_of
-from homelearn.data.labels.editing import LabelFile
+from homelearn.collection.images import Collection
 from homelearn.data.labels.finder import real_paths
-from homelearn.data.labels.formats import TABLE_SUFFIXES
-from homelearn.data.labels.joining import Join
-from homelearn.data.labels.options import TableOptions
-from homelearn.data.sources.layout import read_layout, shared_folder
 from homelearn.data.sources.source import Source
-from homelearn.data.sources.tile_names import split_tile_name
-from homelearn.embeddings.rows import Embeddings
 from homelearn.errors import HomelearnError
 from homelearn.tasks.unit_rows import Indices
 
@@ -68,16 +58,17 @@ class Labels:
     def set_aside(self) -> int:
         """The accepted predictions that are not learned from."""
         outside = 0 if self.outside is None else len(self.outside)
-        return len(self._labelled_inside) + outside - len(self.rows)
+        return len(self.labelled_inside) + outside - len(self.rows)
 
     @property
-    def have_no_source(self) -> bool:
-        """Of those that are learned from. Ones that were drawn from other images count so too."""
+    def has_no_source(self) -> NDArray[np.bool_]:
+        """For each of `rows`. One that was drawn from other images counts so too."""
+        flags = []
         for part in self.parts:
-            sources = set(part.embedded.label_sources or ()) - {None}
-            if sources - ({"random"} if part.source is not self.source else set()):
-                return False
-        return True
+            unknown = (None,) if part.source is self.source else (None, "random")
+            sources = part.embedded.label_sources or [None] * len(part)
+            flags += [source in unknown for source in sources]
+        return np.array(flags)
 
     @cached_property
     def rows(self) -> Tensor:
@@ -93,7 +84,7 @@ class Labels:
     @cached_property
     def unlabelled(self) -> Indices:
         """The collection's images that are not themselves among the labelled ones."""
-        return self._without(self._labelled_inside, self.outside)
+        return self._without(self.labelled_inside, self.outside)
 
     @cached_property
     def unlearned(self) -> Indices:
@@ -128,8 +119,8 @@ class Labels:
         is_kept = np.ones(len(self.collection), bool)
         is_kept[inside] = False
         if outside is not None:
-            identities = set(_identities(outside))
-            is_kept &= [identity not in identities for identity in _identities(self.collection)]
+            labelled = set(identities(outside))
+            is_kept &= [identity not in labelled for identity in identities(self.collection)]
         return np.flatnonzero(is_kept)
 
     def _learned_among(self, collection: Collection, source: Source) -> Indices:
@@ -151,108 +142,12 @@ class Labels:
         return {label for each in sources if each for label in each.without_accepted().labels}
 
     @cached_property
-    def _labelled_inside(self) -> Indices:
+    def labelled_inside(self) -> Indices:
         in_source = self.inside.labelled() if self.inside else []
         return np.flatnonzero(np.isin(self.collection.in_source, in_source))
 
 
-def open_labels(
-    collection: Collection, labelled: object, data: object, options: TableOptions
-) -> Labels:
-    """`data` is what the collection was opened from."""
-    if labelled is None:
-        return Labels(collection)
-    path = _as_path(labelled)
-    if path and not path.exists():
-        raise HomelearnError(f"{path} does not exist.")
-    if are_the_same(labelled, data):
-        source = collection.source
-        source.labelled()
-        return Labels(collection, inside=source, unmatched_rows=source.unmatched_rows)
-    if path and path.suffix.lower() in TABLE_SUFFIXES and path.is_file():
-        return labels_of_table(collection, LabelFile(path, collection.locator, options).current())
-
-    # The options may be about DATA's table, as LABELS need not have one.
-    options = replace(options, must_apply=not collection.source.tables)
-    if collection.reader:
-        source = _with_lone_class(collection.reader.open(labelled, options))
-        other = Collection(source, collection.reader)
-    elif isinstance(labelled, Embeddings):
-        other = ready_collection(labelled, options)
-    elif path and path.is_file():
-        other = ready_collection(path, options)
-    else:
-        raise HomelearnError(
-            "With ready embeddings, --labelled takes a table, or other embeddings."
-        )
-    return Labels(
-        collection,
-        outside=_labelled_part(other),
-        inputs=other.source.inputs(),
-        unmatched_rows=other.source.unmatched_rows,
-    )
-
-
-def labels_of_table(collection: Collection, join: Join) -> Labels:
-    """The table alone gives the labels, unless it has no column for them."""
-    (table,) = join.tables
-    if table.columns.unused:
-        raise HomelearnError(f"{table.path} has no column named 'label'. Give --label-column.")
-    folders = ("",) if table.columns.has_labels else ()
-    names = [name for name in join.outside if name in join.labels or not folders]
-    outside = None
-    if names:
-        assert collection.reader
-        source = collection.reader.open(sorted({split_tile_name(name)[0] for name in names}))
-        _report_missing_tiles(names, source)
-        source = replace(source, labels=read_layout(source.names).labels)
-        outside = _labelled_part(Collection(join.applied_to(source, folders), collection.reader))
-    return Labels(
-        collection,
-        inside=join.applied_to(collection.source, folders),
-        outside=outside,
-        inputs=[table.path],
-        unmatched_rows=join.unmatched,
-    )
-
-
-def options_for_data(options: TableOptions, labelled: object, data: object) -> TableOptions:
-    """Beside LABELS, a table of DATA takes only the columns that it has."""
-    if labelled is None or are_the_same(labelled, data):
-        return options
-    return replace(options, paths_from=None, must_apply=False, needs_labels=False)
-
-
-def are_the_same(labelled: object, data: object) -> bool:
-    path = _as_path(labelled)
-    return labelled is data or (path is not None and path == _as_path(data))
-
-
-def _report_missing_tiles(names: list[str], source: Source) -> None:
-    missing = sorted(set(names).difference(source.names, source.image_names))
-    if missing:
-        log.warning(f"Left out, as no tile that shows anything: {some_of(missing)}")
-
-
-def _as_path(given: object) -> Path | None:
-    return Path(given) if isinstance(given, str | os.PathLike) else None
-
-
-def _labelled_part(collection: Collection) -> Collection | None:
-    in_source = collection.source.labelled()
-    return collection.only(in_source) if in_source else None
-
-
-def _with_lone_class(source: Source) -> Source:
-    """Elsewhere a lone sub-folder only wraps the data. Here it is the one class."""
-    is_list_of_paths = source.root == Path()
-    if any(source.labels) or is_list_of_paths:
-        return source
-    folder = posixpath.basename(shared_folder(source.names).rstrip("/"))
-    return replace(source, labels=[folder] * len(source)) if folder else source
-
-
-def _identities(collection: Collection) -> Sequence[Hashable]:
+def identities(collection: Collection) -> Sequence[Hashable]:
     """The same for an image however it was reached: through a table, a link or another root."""
     source = collection.source
     names = collection.embedded.paths

@@ -3,6 +3,7 @@
 import os
 import re
 import shutil
+from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path, PurePosixPath
 
@@ -33,6 +34,9 @@ def check_sort_folder(folder: Path, source: Source, how: Preprocessing | None) -
             f"--sort-into needs a new or empty folder, and {folder} is neither. What it holds may "
             "have been sorted by hand."
         )
+    parent = next(each for each in folder.resolve().parents if each.exists())
+    if not (parent.is_dir() and os.access(parent, os.W_OK)):
+        raise HomelearnError(f"--sort-into {folder} cannot be made in {parent}.")
     data = Path(source.description)
     if data.is_dir() and folder.resolve().is_relative_to(data.resolve()):
         raise HomelearnError(
@@ -51,6 +55,8 @@ def sort_into_folders(
     if len(classes) > 1:
         is_sure = is_sure & (rows.confidences >= SURE_CONFIDENCE)
     indices = rows.indices.tolist()
+    paths = [PurePosixPath(source.names[index]) for index in indices]
+    uses = Counter(path.name for path in paths)
     target = folder.resolve()
     staging = partial_path(target)
     try:
@@ -59,7 +65,9 @@ def sort_into_folders(
         file_names: set[str] = set()
         for row, item in enumerate(source.fetch(indices)):
             content = item if is_file(item) else picture(item, how, _MOST_SIDE)
-            path = PurePosixPath(source.names[indices[row]])
+            path = paths[row]
+            if uses[path.name] > 1:
+                path = PurePosixPath("_".join(path.parts))
             stem = path.stem
             suffix = path.suffix
             if content is not item or not suffix:

@@ -12,7 +12,7 @@ from torch import nn
 from homelearn.collection.counting import title_for
 from homelearn.collection.fitted import Fitted
 from homelearn.collection.images import Given, open_collection
-from homelearn.collection.labels import open_labels, options_for_data
+from homelearn.collection.opening_labels import open_labels, options_for_data
 from homelearn.collection.prediction_sheet import sheet_alone, sheet_with_examples
 from homelearn.collection.prediction_table import check_uncorrected, replace_predictions
 from homelearn.collection.predictions import Predictions, predictions_of

@@ -17,6 +17,7 @@ from homelearn.tasks.accuracy import ByClass, Interval, by_class, interval, perc
 from homelearn.tasks.calibration import calibration_error
 from homelearn.tasks.copies import merged_groups
 from homelearn.tasks.outliers import MOST_REFERENCES
+from homelearn.tasks.sampling import FEWEST_RANDOM
 
 # By cosine. Rounding, or another machine, moves an image's embedding less than this.
 SAME_IMAGE = 1e-4
@@ -50,13 +51,15 @@ class ClassifierScores(ByClass):
 
 def score_classifier(given: ModelInput) -> ClassifierScores:
     source = given.source.without_accepted()
-    wanted, note = _images_to_score(source)
+    wanted, note = _labelled_split(source)
     rows, learned = _without_learned(given, wanted)
     if not len(rows.indices):
         raise HomelearnError(
             f"The classifier learned from every labelled image of {source.description}, so they "
             "cannot score it. Label others: `homelearn select --random` draws them."
         )
+    unlearned = len(rows.indices)
+    rows = _fit_to_score(rows, source)
     indices = rows.indices.tolist()
     known = given.model.classes
     name_of = {spelling_key(name): name for name in known}
@@ -77,6 +80,8 @@ def score_classifier(given: ModelInput) -> ClassifierScores:
     groups = merged_groups(
         np.arange(len(indices)), [(source.groups and source.groups[i]) or None for i in indices]
     )
+    if len(indices) < unlearned:
+        note += f" Left out, as no random labels: {unlearned - len(indices)}."
     if learned:
         note += f" Left out, since the classifier learned from them: {learned}."
     if len(given.model.classifier.detector.references) >= MOST_REFERENCES:
@@ -96,7 +101,7 @@ def score_classifier(given: ModelInput) -> ClassifierScores:
     )
 
 
-def _images_to_score(source: Source) -> tuple[list[int], str]:
+def _labelled_split(source: Source) -> tuple[list[int], str]:
     """With a sentence on which they are."""
     labelled = source.labelled()
     if not labelled:
@@ -104,24 +109,26 @@ def _images_to_score(source: Source) -> tuple[list[int], str]:
             f"Scoring needs labels that are no accepted predictions, and {source.description} has "
             "none. Use a sub-folder for each class, or give a label table (.csv) as DATA."
         )
-    note = "Scored on the labelled images."
     for split in ("test", "val"):
         in_split = [index for index in labelled if source.splits[index] == split]
         if in_split:
-            labelled = in_split
-            note = f"Scored on the {split} split."
-            break
-    sources = source.label_sources or [None] * len(source)
-    drawn = [index for index in labelled if sources[index] == "random"]
-    if drawn:
-        return drawn, f"{note} Only those that were drawn at random count."
-    unchosen = [index for index in labelled if sources[index] != "chosen"]
-    if not unchosen:
+            return in_split, f"Scored on the {split} split."
+    return labelled, "Scored on the labelled images."
+
+
+def _fit_to_score(rows: PredictedRows, source: Source) -> PredictedRows:
+    """The random labels if they are enough, and otherwise all that were not chosen."""
+    if not source.label_sources:
+        return rows
+    sources = np.array(source.label_sources)[rows.indices]
+    is_random = sources == "random"
+    is_fit = is_random if is_random.sum() >= FEWEST_RANDOM else sources != "chosen"
+    if not is_fit.any():
         raise HomelearnError(
             f"The labels of {source.description} were chosen, so their score would not hold for "
             "other images. `homelearn select --random` draws images that can measure it."
         )
-    return unchosen, note
+    return rows.at(np.flatnonzero(is_fit))
 
 
 def _without_learned(given: ModelInput, wanted: list[int]) -> tuple[PredictedRows, int]:

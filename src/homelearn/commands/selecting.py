@@ -7,7 +7,7 @@ from torch import nn
 
 from homelearn.collection.choosing import drawn_at_random, worth_labelling
 from homelearn.collection.images import Collection, Given, open_collection
-from homelearn.collection.labels import open_labels, options_for_data
+from homelearn.collection.opening_labels import open_labels, options_for_data
 from homelearn.collection.sheets import sheet, write_sheet_beside
 from homelearn.commands.arguments import check_count, check_output
 from homelearn.core.files import PathLike
@@ -92,8 +92,8 @@ def _write(out: Path, collection: Collection, chosen: list[int], source: LabelSo
     note = f"Fill in the label column of {out.name}, then give it as --labelled."
     if source == "random":
         note = (
-            f"Fill in the label column of {out.name} from the top, the hard images too. Then add "
-            "its rows, with their label_source, to your other labels."
+            f"Fill in the label column of {out.name} from the top, the hard images too. Then give "
+            "it as another --labelled, beside your other labels."
         )
     page = sheet(collection, "Images to label", note, [Gallery("", "", [captions])])
     log.info(f"Wrote {out}, and its pictures to {write_sheet_beside(out, page)}. {note}")

@@ -13,7 +13,7 @@ import uvicorn
 from torch import nn
 
 from homelearn.collection.images import Collection, Given, open_collection
-from homelearn.collection.labels import options_for_data
+from homelearn.collection.opening_labels import options_for_data
 from homelearn.core.files import PathLike
 from homelearn.core.messages import log
 from homelearn.core.results import Blocks, Shown

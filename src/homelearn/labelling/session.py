@@ -12,7 +12,7 @@ from homelearn.collection.choosing import next_round
 from homelearn.collection.counting import count_classes
 from homelearn.collection.fitted import Fitted
 from homelearn.collection.images import Collection
-from homelearn.collection.labels import labels_of_table
+from homelearn.collection.opening_labels import labels_of_table
 from homelearn.collection.prediction_table import write_predictions
 from homelearn.collection.searching import Neighbours
 from homelearn.core.file_sets import check_replaceable, saving_set
@@ -53,6 +53,7 @@ class Session:
         self._drawn: set[int] = set()
         self._shown_as: dict[int, str] = {}
         """The class in whose gallery of predictions an image was last shown."""
+        self._once_accepted: dict[int, str] = {}
         self._results: dict[str, Any] = {}
         self._locks = {name: threading.Lock() for name in ("fit", "clusters", "map", "search")}
 
@@ -87,7 +88,6 @@ class Session:
         sources = {
             self._name(index): self._source_of(index, label, is_one_of_many=len(changes) > 1)
             for index, label in changes.items()
-            if label
         }
         return self._changed(self._table.change(named, sources))
 
@@ -191,10 +191,17 @@ class Session:
         named = ((int(index), self._name(index)) for index in indices)
         return [{"id": index, "name": name, "label": labels.get(name)} for index, name in named]
 
-    def _source_of(self, index: int, label: str, is_one_of_many: bool) -> LabelSource | None:
+    def _source_of(self, index: int, label: str | None, is_one_of_many: bool) -> LabelSource | None:
         row = self._table.current().rows.get(self._name(index))
-        if row and row.label and row.source != "accepted":
+        if row and row.label and row.source == "accepted" and row.label != label:
+            self._once_accepted[index] = row.label
+        elif label and self._once_accepted.get(index) == label:
+            # This is an undo.
+            return "accepted"
+        elif row and row.label and row.source != "accepted":
             return row.source
+        if not label:
+            return "random" if row and row.source == "random" else None
         if is_one_of_many and self._shown_as.get(index) == label:
             return "accepted"
         is_drawn = index in self._drawn or (row is not None and row.source == "random")

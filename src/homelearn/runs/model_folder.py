@@ -22,7 +22,7 @@ from homelearn.runs.stored import check_format, damage_named, read_tensors, tens
 from homelearn.tasks.classifier import Classifier
 from homelearn.tasks.outliers import OutlierDetector
 
-FORMAT = 2
+FORMAT = 3
 _DESCRIPTION = "classifier.json"
 _WEIGHTS = "classifier.safetensors"
 _FILES = (_DESCRIPTION, _WEIGHTS)
@@ -67,7 +67,7 @@ def load_model(folder: Path, device: str, network: nn.Module | None) -> ImageCla
         tensors = _under("classifier.", stored.tensors)
         read = classifier_format_1.read_classifier if description["format"] == 1 else _classifier
         classifier = read(classes, tensors)
-        if len(classifier.bias) != len(classes):
+        if len(classifier.bias) not in (len(classes), 2 * len(classes)):
             raise ValueError("it has another number of classes")
         encoder = Encoder(spec, network) if spec else None
         if encoder:

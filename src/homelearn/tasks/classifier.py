@@ -11,6 +11,9 @@ from homelearn.tasks.outliers import OutlierDetector
 NO_CLASS = -1
 # An outlier is less likely to be of its class than not.
 OUTLIER_CONFIDENCE = 0.5
+# The weight of a second head. A guess that it disputes keeps its class, but is never sure.
+DOUBT = 0.35
+_LEAD = 0.01
 
 
 class Answers(NamedTuple):
@@ -24,7 +27,7 @@ class Answers(NamedTuple):
 class Classifier(nn.Module):
     centre: Tensor
     weight: Tensor
-    """(classes, D), for the rows' directions from `centre`."""
+    """(heads × classes, D), for the rows' directions from `centre`."""
     bias: Tensor
 
     def __init__(
@@ -46,6 +49,7 @@ class Classifier(nn.Module):
         return self._among_classes(rows) if len(self.classes) > 1 else self._in_or_out(rows)
 
     def logits(self, rows: Tensor) -> Tensor:
+        """Each head's, side by side."""
         # The directions are never formed: on many rows, that would take most of the time.
         length = rows.norm(dim=1, keepdim=True).clamp(min=1e-12)
         along = linear(rows, torch.cat([self.weight, self.centre[None]])) / length
@@ -54,7 +58,7 @@ class Classifier(nn.Module):
         return torch.addcdiv(self.bias, centred, squared_distance.clamp(min=1e-8).sqrt())
 
     def _among_classes(self, rows: Tensor) -> Answers:
-        probabilities = self.logits(rows).softmax(1)
+        probabilities = mixed_logits(self.logits(rows), len(self.classes)).softmax(1)
         confidence, predicted = probabilities.max(1)
         inlier_score = self.detector(rows, predicted)
         is_inlier = inlier_score >= 1
@@ -70,3 +74,16 @@ class Classifier(nn.Module):
         return Answers(
             torch.where(is_inlier, 0, NO_CLASS), confidence, is_inlier, confidence[:, None]
         )
+
+
+def mixed_logits(by_head: Tensor, classes: int) -> Tensor:
+    """(N, classes), from one head's logits, or from two side by side."""
+    if by_head.shape[1] == classes:
+        return by_head
+    first = by_head[:, :classes]
+    second = by_head[:, classes:]
+    mixed = ((1 - DOUBT) * first.softmax(1) + DOUBT * second.softmax(1)).log()
+    # The first head is right more often, so its class stays just ahead.
+    is_first_choice = first == first.amax(1, keepdim=True)
+    ahead = mixed.masked_fill(is_first_choice, -torch.inf).amax(1, keepdim=True) + _LEAD
+    return torch.where(is_first_choice, torch.maximum(mixed, ahead), mixed)

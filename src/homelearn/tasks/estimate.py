@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from functools import cached_property
+from itertools import compress
 from typing import Literal
 
 import numpy as np
@@ -59,27 +60,46 @@ class Estimate(Figures):
     classes: list[str]
     labelled: int
     """Those that the classifier learned from."""
+    unlabelled: int
+    without_source: int
     random_labels: int
     random_labels_needed: int
     """How many more would give a figure for the predictions."""
     accepted: int
     """Those that are neither learned from nor scored."""
+    rare: list[str]
 
     def blocks(self) -> Blocks:
         if len(self.classes) == 1:
-            return [f"With one class, of {self.labelled} labels, images are only marked."]
+            return [
+                f"With one class, of {counted(self.labelled, 'label')}, images are only marked."
+            ]
         blocks: Blocks = [self._headline()]
-        if self.accepted:
-            accepted = counted(self.accepted, "accepted prediction")
-            blocks.append(f"Neither learned from nor scored: {accepted}.")
         if self.measured_on != "random":
             blocks.append(self._way_to_a_figure())
+        if self.accepted:
+            blocks.append(self._accepted_note())
         blocks += recall_table(self.per_class, self.untested, "Labels scored")
         if self.weakest:
             blocks.append(f"The weakest class is {self.weakest}.")
         if self.untested:
-            blocks.append(f"Untested, for too few labels: {some_of(self.untested, 10)}.")
+            labels = "random labels" if self.measured_on == "random" else "labels"
+            blocks.append(f"Untested, for too few {labels}: {some_of(self.untested, 10)}.")
+        if self.rare:
+            blocks.append(
+                f"Taken for rare, and so predicted sparingly: {some_of(self.rare, 10)}. If one is "
+                "not, label more varied examples of it."
+            )
         return blocks
+
+    def _accepted_note(self) -> str:
+        note = (
+            f"Neither learned from nor scored: {counted(self.accepted, 'accepted prediction')}. "
+            "Give those that you checked or corrected the label_source `chosen`."
+        )
+        if self.measured_on == "random":
+            note += " The accuracy is that with them or without them, whichever is lower."
+        return note
 
     def _headline(self) -> str:
         learned = f"{self.labelled} labels in {len(self.classes)} classes"
@@ -93,12 +113,14 @@ class Estimate(Figures):
                 f"the {self.random_labels} random ones."
             )
         return (
-            f"Cross-validated accuracy of the {learned}: {figure}. This describes those labels "
-            "alone, and not the predictions."
+            f"Learned from {learned}. Cross-validated on the {self.without_source} without a "
+            f"source: {figure}. This describes those labels alone, and not the predictions."
         )
 
     def _way_to_a_figure(self) -> str:
-        advised = max(ADVISED_RANDOM - self.random_labels, self.random_labels_needed)
+        if self.random_labels_needed >= self.unlabelled:
+            return "Too few images are left to measure on. Check them all by eye."
+        advised = min(ADVISED_RANDOM - FEWEST_RANDOM + self.random_labels_needed, self.unlabelled)
         more = "more " if self.random_labels else ""
         return (
             f"{self.random_labels_needed} {more}random labels would measure the predictions, and "
@@ -126,9 +148,10 @@ def of_labels_alone(examples: Examples) -> Figures:
     )
 
 
-def random_labels_needed(sample: RandomSample) -> int:
+def random_labels_needed(examples: Examples) -> int:
     """Labels that were drawn together count as one."""
-    return max(0, FEWEST_RANDOM - len(np.unique(sample.groups)))
+    draws = () if examples.draws is None else np.unique(examples.draws[examples.is_random])
+    return max(0, FEWEST_RANDOM - len(draws))
 
 
 class Survey:
@@ -157,23 +180,24 @@ class Survey:
         low, high = self._accuracy.interval
         truth = self._sample.truth
         scored = np.bincount(truth[truth >= 0], minlength=len(classes))
+        is_tested = (scored > 0) & (self.tally.counts[0] >= 1)
         recalls = self.tally.recalls
         limits = (100 * middle_95(recalls)).round(2).tolist()
         per_class = {
             name: ClassScore(
-                recall=round(100 * float(recalls[0, index]), 2) if scored[index] else None,
+                recall=round(100 * float(recalls[0, index]), 2) if is_tested[index] else None,
                 count=int(scored[index]),
-                interval=limits[index] if scored[index] else None,
+                interval=limits[index] if is_tested[index] else None,
             )
             for index, name in enumerate(classes)
         }
         lowest = np.bincount(recalls.argmin(1)) / len(recalls)
-        is_shown = lowest.max() >= SURELY and scored[lowest.argmax()] and recalls[0].min() < 1
+        is_shown = lowest.max() >= SURELY and is_tested[lowest.argmax()] and recalls[0].min() < 1
         return Figures(
             measured_on="random",
             accuracy=round(100 * accuracy, 2),
             accuracy_interval=[min(low, self._overall.interval[0]), high],
             per_class=per_class,
             weakest=classes[int(lowest.argmax())] if is_shown else None,
-            untested=[name for name, count in zip(classes, scored, strict=True) if not count],
+            untested=list(compress(classes, ~is_tested)),
         )

@@ -3,9 +3,12 @@
 A held-out example of a class ranks among the unlabelled images as any of its members would, so its
 rank bounds the class's share: mixture proportion estimation. The ranking is by exemplar LDA,
 which needs no examples of the other classes.
+
+But examples that all come from one scene rank at the top too. So a class counts as rare only if the
+other classes' labels confirm it, by being taken for it.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -15,6 +18,7 @@ from scipy.special import betaincinv
 from torch import Tensor
 
 from homelearn.core.linear import linear
+from homelearn.tasks.folds import HeldOut
 from homelearn.tasks.propagation import Pool
 from homelearn.tasks.unit_rows import Indices, sample_of
 
@@ -22,12 +26,16 @@ from homelearn.tasks.unit_rows import Indices, sample_of
 RIDGE = 3e-3
 # The chance that the bound falls short of the share.
 RISK = 0.05
-# Of an even share. Among classes of one size, the bound falls below this for one in twelve.
-RARE = 0.6
+# Of an even share. Among classes of one size, the bound falls below this for one in seven.
+RARE = 0.8
 # The rarest class's logit gains STEEPNESS × (likeness − EVEN_ODDS). Examples have likeness 1, and
 # other images 0. Both were set on validation images, for guesses above 0.9 that are right.
 STEEPNESS = 5.0
 EVEN_ODDS = 1.4
+# Of other classes' held-out labels, the share that a class of ordinary size takes.
+USUAL_FALSE_SHARE = 0.02
+# That a class is rare, once its examples' ranks suggest it.
+PRIOR_LOG_ODDS = 0.5
 _MOST_RANKED_A_CLASS = 32
 
 
@@ -53,6 +61,27 @@ class Rarity:
         sizes = (classes * shares / shares.sum().clamp(max=1)).clamp(max=1)
         usual = torch.stack([likeness[each].mean() for each in members]).nan_to_num()
         return cls(torch.where(usual > 0, sizes, 1.0), whitening, usual)
+
+    @property
+    def is_rare(self) -> Tensor:
+        return self.sizes < RARE
+
+    def only(self, is_kept: Tensor) -> Self:
+        return replace(self, sizes=torch.where(is_kept, self.sizes, 1.0))
+
+    def is_confirmed(self, held_out: HeldOut, predicted_shares: Tensor) -> Tensor:
+        """By the likelihood ratio of a Poisson count. The classifier knew of no rare class.
+
+        If a class is rare, its surplus of predictions takes that share of the others' labels too.
+        """
+        classes = len(self.sizes)
+        truth = held_out.truth[held_out.testable]
+        predicted = held_out.predicted[held_out.testable]
+        others = len(truth) - truth.bincount(minlength=classes)
+        false = predicted[predicted != truth].bincount(minlength=classes)
+        surplus = (predicted_shares - self.sizes / classes).clamp(min=0)
+        log_ratio = false * (1 + surplus / USUAL_FALSE_SHARE).log() - others * surplus
+        return self.is_rare & (log_ratio + PRIOR_LOG_ODDS > 0)
 
     def logit_terms(self, units: Tensor, targets: Tensor) -> tuple[Tensor, Tensor]:
         """(D, classes) weights and the bias: a prior that falls as an image is unlike examples."""

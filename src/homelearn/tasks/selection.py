@@ -40,7 +40,8 @@ def choose(
     weights = torch.ones(len(units))
     if classifier and len(classifier.classes) > 1:
         # Where the classifier's margin is small, regions become finer, and come first.
-        best, second = classifier.logits(raw).softmax(1).topk(2).values.T
+        first_head = classifier.logits(raw)[:, : len(classifier.classes)]
+        best, second = first_head.softmax(1).topk(2).values.T
         weights = 0.1 + ((second - best).argsort().argsort() / len(units)) ** 2
 
     regions = min(len(units), count + len(labelled), MOST_REGIONS_A_LABEL * count)

@@ -13,7 +13,7 @@ from homelearn.core.locks import locked
 from homelearn.core.text import some_of
 from homelearn.data.labels.editor import TableEditor, record_text
 from homelearn.data.labels.joining import Join
-from homelearn.data.labels.locating import Locator, Target, Targets
+from homelearn.data.labels.locating import Located, Locator, Target, Targets
 from homelearn.data.labels.new_rows import cells_for
 from homelearn.data.labels.options import TableOptions
 from homelearn.data.labels.spellings import is_no_label, spelling_key
@@ -50,6 +50,10 @@ class LabelFile:
     def current(self) -> Join:
         """The same object until the table changes."""
         return self.revised()[1]
+
+    @property
+    def located(self) -> Located:
+        return self._table, self._targets
 
     def revised(self) -> tuple[int, Join]:
         with self._lock:

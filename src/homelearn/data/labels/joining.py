@@ -143,7 +143,7 @@ class Join:
         return columns
 
     def _add(self, table: LabelTable, targets: Targets, tiles: Collection[str]) -> None:
-        holds_predictions = table.holds_predictions
+        confidence = table.titles.index("confidence") if table.holds_predictions else None
         others = [
             (column, self._cells.setdefault(title, {}))
             for title, column in table.other_columns.items()
@@ -162,7 +162,7 @@ class Join:
                 cell = row.record.cells[column].strip()
                 if cell:
                     cells.setdefault(target.name, cell)
-            if holds_predictions and not row.source:
+            if confidence is not None and row.record.cells[confidence] and not row.source:
                 row = row._replace(source="accepted")
             earlier = self.rows.setdefault(target.name, row)
             if earlier is not row:
@@ -171,14 +171,25 @@ class Join:
     def _merged(self, table: LabelTable, earlier: Row, row: Row, name: str) -> Row:
         """An empty cell says nothing, and so disagrees with none."""
         classes = self._spellings.classes
+        if (
+            (earlier.source == "accepted") != (row.source == "accepted")
+            and earlier.label
+            and row.label
+        ):
+            # A person's label corrects a prediction.
+            return row if earlier.source == "accepted" else earlier
         pairs = [
             (classes[earlier.label], classes[row.label]),
             (earlier.split, row.split),
             (earlier.group, row.group),
         ]
         if any(first and second and first != second for first, second in pairs):
+            if self.flaw:
+                return earlier._replace(label=None)
             lines = f"{table.unit}s {earlier.record.line} and {row.record.line}"
-            self.flaw = self.flaw or f"{table.path}: {lines} disagree about {some_of([name])}."
+            if not any(earlier.record is each.record for each in table.rows):
+                lines = f"{table.unit} {row.record.line} and an earlier table"
+            self.flaw = f"{table.path}: {lines} disagree about {some_of([name])}."
             return earlier._replace(label=None)
         self._repeated.append(_named(table, row))
         sources = [each.source for each in (earlier, row) if each.label]

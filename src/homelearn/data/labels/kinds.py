@@ -7,8 +7,8 @@ from collections.abc import Iterable
 from homelearn.core.text import some_of
 
 # A number with a fraction, and perhaps a unit. Whole numbers are the usual names of classes.
-_FRACTION = re.compile(r"[-+]?\d*[.,]\d+(e[-+]?\d+)? ?[^\d.,]{0,4}", re.IGNORECASE)
-_WHOLE = re.compile(r"[-+]?\d+ ?[^\d.,]{0,4}")
+_FRACTION = re.compile(r"[-+]?\d*[.,]\d+(e[-+]?\d+)? ?[^\d.,]{0,8}", re.IGNORECASE)
+_WHOLE = re.compile(r"[-+]?\d+ ?[^\d.,]{0,8}")
 # Doses and grades are fractions too, but they are few, and each comes again and again.
 _FEWEST_MEASUREMENTS = 5
 _MOST_GRADES = 20
@@ -42,20 +42,24 @@ def _measurements(counts: Counter[str]) -> list[str]:
 
 
 def _lists(counts: Counter[str]) -> list[str]:
-    """Labels whose parts are labels too. In "Tomato, blight", neither part stands alone."""
+    """Labels with semicolons or bars, or whose parts are labels too. "Tomato, blight" is none."""
     alone = {label.casefold() for label in counts}
-
-    def parts(label: str, separators: str) -> set[str]:
-        return {part.strip() for part in re.split(f"[{separators}]", label.casefold())} - {""}
+    # In a hierarchy, every label has levels, and each name keeps its level.
+    levels = {label: _parts(label, ";|") for label in counts}
+    pairs = {pair for parts in levels.values() for pair in enumerate(parts)}
+    keep_levels = len(pairs) == len({name for _, name in pairs})
+    is_hierarchy = keep_levels and all(len(parts) > 1 for parts in levels.values())
 
     def is_list(label: str) -> bool:
-        if _BRACKETED.fullmatch(label) or len(parts(label, ",+&") & alone) > 1:
+        if _BRACKETED.fullmatch(label) or len(alone.intersection(_parts(label, ",+&/"))) > 1:
             return True
-        # These two are seldom part of a name, so one known part is enough.
-        listed = parts(label, ";|")
-        return len(listed) > 1 and any(uses[part] > 1 for part in listed)
+        return len(levels[label]) > 1 and not is_hierarchy
 
-    uses = Counter(part for label in counts for part in parts(label, ";|"))
-    spaced = [label for label in counts if " " in label and parts(label, " ") <= alone]
+    spaced = [label for label in counts if " " in label and alone.issuperset(_parts(label, " "))]
     lists = [label for label in counts if is_list(label)]
     return lists or (spaced if len(spaced) >= _FEWEST_SPACED_LISTS else [])
+
+
+def _parts(label: str, separators: str) -> list[str]:
+    stripped = (part.strip() for part in re.split(f"[{separators}]", label.casefold()))
+    return list(filter(None, stripped))

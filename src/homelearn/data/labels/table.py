@@ -54,7 +54,7 @@ class LabelTable:
 
     @property
     def holds_predictions(self) -> bool:
-        """Whether `predict` wrote it. A label without a source is then an accepted one."""
+        """Whether `predict` wrote it. Its rows are then accepted, unless they say otherwise."""
         is_ours = set(PREDICTION_TITLES) <= set(self.titles)
         return is_ours and self.columns.label == self.titles.index("class")
 

@@ -14,8 +14,9 @@ export function accuracyText({ accuracy, accuracy_interval: interval, classes, m
   return basis === "random" ? `Accuracy about ${figure}` : `Accuracy on these labels alone ${figure}`;
 }
 
-function accuracyNote({ measured_on: basis, labelled, random_labels: random, weakest }) {
-  const learned = `Learned from ${number(labelled)} labels.`;
+function accuracyNote({ measured_on: basis, labelled, random_labels: random, weakest, rare }) {
+  const sparing = rare.length ? ` Taken for rare, and so predicted sparingly: ${rare.join(", ")}.` : "";
+  const learned = `Learned from ${number(labelled)} labels.${sparing}`;
   if (basis === "random") return `${learned} Measured on the ${number(random)} random ones.${weakest ? ` The weakest class is ${weakest}.` : ""}`;
   return `${learned} Only random labels can measure the predictions. Label mixes such images in: skip none of them.`;
 }
