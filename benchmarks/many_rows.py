@@ -51,8 +51,8 @@ def write_rows(real: Path, out: Path, count: int) -> list[str]:
 def commands(real: Path, work: Path) -> None:
     for count in (10_000, 100_000):
         paths, out = write_rows(real, file := work / "rows.npz", count), work / f"{count}.csv"
-        rows = (f"{path},{path.split('/')[0]}\n" for path in paths[:: count // LABELS + 1])
-        (labels := work / "labels.csv").write_text("path,label\n" + "".join(rows))
+        rows = (f"{path},{path.split('/')[0]},random\n" for path in paths[:: count // LABELS + 1])
+        (labels := work / "labels.csv").write_text("path,label,label_source\n" + "".join(rows))
         for name, *flags in (
             ["cluster"],
             ["select", f"--count={LABELS}"],

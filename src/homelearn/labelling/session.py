@@ -18,8 +18,8 @@ from homelearn.collection.searching import Neighbours
 from homelearn.core.file_sets import check_replaceable, saving_set
 from homelearn.data.labels.editing import LabelFile
 from homelearn.data.labels.joining import Join
-from homelearn.data.sources.source import LabelSource
 from homelearn.errors import HomelearnError
+from homelearn.labelling.sources import Sources
 from homelearn.tasks.clusters import cluster_members, find_clusters
 from homelearn.tasks.neighbours import map_points
 from homelearn.tasks.unit_rows import sample_of
@@ -50,10 +50,7 @@ class Session:
         self._neighbours = Neighbours(collection)
         self._fit = _Fit(-1)
         self._shown: tuple[Join | None, Mapping[str, str]] = (None, {})
-        self._drawn: set[int] = set()
-        self._shown_as: dict[int, str] = {}
-        """The class in whose gallery of predictions an image was last shown."""
-        self._once_accepted: dict[int, str] = {}
+        self._sources = Sources()
         self._results: dict[str, Any] = {}
         self._locks = {name: threading.Lock() for name in ("fit", "clusters", "map", "search")}
 
@@ -84,11 +81,15 @@ class Session:
         }
 
     def change(self, changes: Mapping[int, str | None]) -> Answer:
-        named = {self._name(index): label for index, label in changes.items()}
+        names = {index: self._name(index) for index in changes}
+        rows = self._table.current().rows
         sources = {
-            self._name(index): self._source_of(index, label, is_one_of_many=len(changes) > 1)
-            for index, label in changes.items()
+            name: self._sources.of(
+                index, changes[index], rows.get(name), is_one_of_many=len(changes) > 1
+            )
+            for index, name in names.items()
         }
+        named = {name: changes[index] for index, name in names.items()}
         return self._changed(self._table.change(named, sources))
 
     def rename(self, label: str, new_label: str) -> Answer:
@@ -128,7 +129,7 @@ class Session:
     def suggestions(self, skipped: list[int]) -> Answer:
         labels = labels_of_table(self._collection, self._table.current())
         queue, drawn = next_round(labels, np.setdiff1d(labels.unlabelled, skipped))
-        self._drawn.update(drawn)
+        self._sources.drawn.update(drawn)
         return {"images": self.described(queue)}
 
     def labelled(self, label: str, start: int) -> Answer:
@@ -169,7 +170,7 @@ class Session:
         for image, name, confidence in answers:
             image.update(predicted=name, confidence=confidence)
         if kind == "class":
-            self._shown_as.update(dict.fromkeys(shown.indices.tolist(), label))
+            self._sources.shown_as.update(dict.fromkeys(shown.indices.tolist(), label))
         return {"size": len(wanted), "images": images}
 
     def save(self) -> Answer:
@@ -190,22 +191,6 @@ class Session:
         labels = self._labels()
         named = ((int(index), self._name(index)) for index in indices)
         return [{"id": index, "name": name, "label": labels.get(name)} for index, name in named]
-
-    def _source_of(self, index: int, label: str | None, is_one_of_many: bool) -> LabelSource | None:
-        row = self._table.current().rows.get(self._name(index))
-        if row and row.label and row.source == "accepted" and row.label != label:
-            self._once_accepted[index] = row.label
-        elif label and self._once_accepted.get(index) == label:
-            # This is an undo.
-            return "accepted"
-        elif row and row.label and row.source != "accepted":
-            return row.source
-        if not label:
-            return "random" if row and row.source == "random" else None
-        if is_one_of_many and self._shown_as.get(index) == label:
-            return "accepted"
-        is_drawn = index in self._drawn or (row is not None and row.source == "random")
-        return "random" if is_drawn else "chosen"
 
     def _page(self, indices: list[int], start: int, size: int) -> Answer:
         return {"size": len(indices), "images": self.described(indices[start : start + size])}
