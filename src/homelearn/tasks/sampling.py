@@ -30,6 +30,8 @@ MOST_SHRINKAGE = 0.4
 MOST_SAVED = 0.3
 # Holding out changes a classifier that has no other labels, which takes this much of it back.
 INSTABILITY = 0.2
+# More still where a label is its class's only one. This is for a sample of nothing but such labels.
+LONE_INSTABILITY = 0.4
 _LIKE_PREDICTIONS = 20
 
 
@@ -95,7 +97,8 @@ def powered_accuracy(sample: RandomSample, population: Probabilities) -> Proport
     correction -= np.clip(SHRINKAGE * correction, -limit, limit)
     value = float(np.clip(expected + correction, 0, 1))
     most_saved = MOST_SAVED - INSTABILITY * sample.share_of_labels
-    size = sample.size / np.clip(of_residuals / max(of_hits, 1e-9), 1 - most_saved, 1)
+    design_effect = np.clip(of_residuals / max(of_hits, 1e-9), 1 - most_saved, 1)
+    size = sample.size / (design_effect + LONE_INSTABILITY * np.mean(sample.truth < 0))
     # The predicted images are themselves a sample, which matters where they are few.
     size = float(1 / (1 / size + 1 / len(population)))
     low, high = clopper_pearson(value, value, size)
