@@ -1,5 +1,6 @@
 """The entry point. A user's mistake ends in one message, and never in a traceback."""
 
+import gc
 import json
 import logging
 import os
@@ -29,7 +30,11 @@ def main(arguments: Sequence[str] | None = None) -> int:
         os.environ["WORLD_SIZE"] = "1"
     with _messages_shown() as log:
         try:
-            result = getattr(homelearn, "evaluate" if command == "eval" else command)(**options)
+            function = getattr(homelearn, "evaluate" if command == "eval" else command)
+            if arguments is None:
+                # Otherwise each collection walks all that torch imported, which takes long.
+                gc.freeze()
+            result = function(**options)
         except KeyboardInterrupt:
             return INTERRUPTED
         except (HomelearnError, OSError, MemoryError, RuntimeError) as error:

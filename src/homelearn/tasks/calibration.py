@@ -4,7 +4,6 @@ import math
 
 import numpy as np
 import torch
-import torch.nn.functional as F
 from numpy.typing import NDArray
 from torch import Tensor
 
@@ -27,14 +26,14 @@ def confidence_factor(logits: Tensor, is_right: Tensor, weights: Tensor) -> floa
     """
     step = 1 + len(logits) // _MOST_CALIBRATED
     logits = logits[::step]
-    hits = is_right[::step].float()
+    hits = is_right[::step]
     log_factors = torch.linspace(-2.5, 1.5, 81)
     deviations = torch.where(log_factors > 0, DEVIATION_UP, DEVIATION_DOWN)
     losses = (log_factors / deviations) ** 2 / 2
     for index, factor in enumerate(log_factors.exp()):
         # A wrong label or two must not decide.
         confidence = (factor * logits).softmax(1).amax(1).clamp(max=0.995)
-        losses[index] += F.binary_cross_entropy(confidence, hits, weights[::step], reduction="sum")
+        losses[index] -= torch.where(hits, confidence, 1 - confidence).log() @ weights[::step]
     return float(log_factors[losses.argmin()].exp())
 
 
