@@ -19,7 +19,7 @@ from homelearn.tasks.unit_rows import Indices
 Probabilities = NDArray[np.float32]
 """(images, classes)"""
 
-# With fewer, the interval is over 35 points wide. With the second, it is about 18.
+# With the first, the interval is already over 25 points wide. With the second, it is about 14.
 FEWEST_RANDOM = 20
 ADVISED_RANDOM = 50
 # Calibrated confidences are seldom far off, so the correction is shrunk. In case they are, it moves
