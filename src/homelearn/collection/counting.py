@@ -8,7 +8,7 @@ import numpy as np
 
 from homelearn.core.results import Blocks
 from homelearn.core.text import some_of
-from homelearn.data.labels.columns import plain_title
+from homelearn.data.labels.columns import title_among
 from homelearn.embeddings.classifying import PredictedRows
 from homelearn.errors import HomelearnError
 from homelearn.tasks.counts import Tally, middle_95, rounded
@@ -60,14 +60,13 @@ def count_by(
 
 def title_for(by: str, columns: Mapping[str, Sequence[str]]) -> str:
     """That of the column which --by names, as the table spells it."""
-    alike = [title for title in columns if plain_title(title) == plain_title(by)]
-    if by not in columns and len(alike) != 1:
+    title = title_among(by, columns)
+    if title is None:
         others = some_of(list(columns), 20) or "none"
         raise HomelearnError(
             f"--by is {by!r}, and the other columns of your tables are: {others}. The table may "
             "be DATA, lie in it as metadata.csv, or be LABELS with a row for every image."
         )
-    title = by if by in columns else alike[0]
     values = len(set(columns[title]))
     if values > MOST_VALUES:
         raise HomelearnError(f"--by takes {MOST_VALUES:,} values at most, and {by} has {values:,}.")

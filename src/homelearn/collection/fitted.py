@@ -8,7 +8,6 @@ from typing import Self
 import numpy as np
 import torch
 
-from homelearn.collection.images import Collection
 from homelearn.collection.labels import Labels
 from homelearn.collection.predictions import Predictions, predictions_of
 from homelearn.collection.sampled import examples_of
@@ -88,14 +87,11 @@ class Fitted:
 
     @cached_property
     def _of_all(self) -> PredictedRows:
-        return classify_all(self.classifier, self.labels.collection)
-
-
-def classify_all(classifier: Classifier, collection: Collection) -> PredictedRows:
-    rows = collection.rows
-    indices = np.arange(len(collection))
-    # Whole blocks need no copying.
-    return classify(classifier, ((indices[block], rows.raw(block)) for block in rows.blocks()))
+        rows = self.labels.collection.rows
+        indices = np.arange(len(rows))
+        # Whole blocks need no copying.
+        batches = ((indices[block], rows.raw(block)) for block in rows.blocks())
+        return classify(self.classifier, batches)
 
 
 def _pool(labels: Labels) -> Pool:

@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 
 import numpy as np
-import torch
 
 from homelearn.collection.fitted import Fitted
 from homelearn.collection.images import thumbnails
@@ -11,6 +10,7 @@ from homelearn.data.images.preprocessing import Preprocessing
 from homelearn.data.sources.source import Source
 from homelearn.embeddings.classifying import PredictedRows
 from homelearn.reports.sheet import Gallery, render_sheet
+from homelearn.tasks.scores import number_classes
 from homelearn.tasks.unit_rows import directions
 
 MOST_SHOWN = 200
@@ -29,13 +29,14 @@ def sheet_with_examples(fitted: Fitted) -> bytes:
     similarities = (
         collection.rows[shown.indices] @ directions(labels.rows, collection.rows.centre).T
     )
-    example_classes = np.array(fitted.examples.classes)
+    _, example_classes = number_classes(fitted.examples.classes)
     rows = _captioned(shown, classes)
     for row, likeliest, to_examples in zip(rows, _two_likeliest(shown), similarities, strict=True):
-        for name in (classes[index] for index in likeliest):
-            members = torch.from_numpy(np.flatnonzero(example_classes == name))
+        for label in likeliest:
+            members = (example_classes == label).nonzero()[:, 0]
             nearest = to_examples[members].topk(min(EXAMPLES_A_CLASS, len(members))).indices
-            row += [(start + index, f"Labelled {name}") for index in members[nearest].tolist()]
+            caption = f"Labelled {classes[label]}"
+            row += [(start + index, caption) for index in members[nearest].tolist()]
 
     names = list(collection.embedded.paths)
     pictures = collection.thumbnails(shown.indices.tolist())

@@ -1,12 +1,11 @@
 """The table of predictions. People correct it, so one that was changed is never replaced."""
 
 from collections.abc import Iterator
-from contextlib import suppress
 from pathlib import Path
 
 from homelearn.collection.predictions import Predictions
 from homelearn.core.files import replacing
-from homelearn.core.ledger import Ledger, file_digest, locked_ledger, write_aside
+from homelearn.core.ledger import Ledger, file_digest, record_if_allowed, write_aside
 from homelearn.core.messages import log
 from homelearn.core.text import unused_name
 from homelearn.data.csv_files import path_cell, text_cell, write_csv
@@ -43,9 +42,7 @@ def replace_predictions(out: Path, result: Predictions, with_probabilities: bool
             log.warning(f"{out} may have been corrected, so it was copied to {kept}.")
         # Someone may have saved corrections while these were predicted.
         check_uncorrected(out)
-        # In a shared folder, the ledger may be another user's.
-        with suppress(PermissionError), locked_ledger(out.parent) as ledger:
-            ledger.record([(out.name, digest)])
+        record_if_allowed(out, digest)
 
 
 def _records(result: Predictions, with_probabilities: bool) -> Iterator[list[str]]:

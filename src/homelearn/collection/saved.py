@@ -55,7 +55,8 @@ class ModelInput:
             yield from embed_batches(embedder, self.source, indices, Skipped(tolerated=1))
             return
         rows = self.ready.rows
-        is_all = len(indices) == len(rows)
-        for block in rows.subset(np.array(indices)).blocks():
-            # Whole blocks need no copying.
-            yield indices[block], rows.raw(block if is_all else np.array(indices[block])).numpy()
+        # Whole blocks need no copying.
+        if len(indices) < len(rows):
+            rows = rows.subset(np.array(indices))
+        for block in rows.blocks():
+            yield indices[block], rows.raw(block).numpy()

@@ -51,6 +51,12 @@ def locked_ledger(folder: Path) -> Iterator[Ledger]:
         yield Ledger(folder)
 
 
+def record_if_allowed(path: Path, digest: str) -> None:
+    """For a file that the user named. In a shared folder, the ledger may be another user's."""
+    with suppress(PermissionError), locked_ledger(path.parent) as ledger:
+        ledger.record([(path.name, digest)])
+
+
 def write_aside(path: Path, content: bytes, owns_unlisted: bool = False) -> Path:
     """Write to `path`, or to a numbered name beside it if that would lose the user's file."""
     with locked_ledger(path.parent) as ledger:

@@ -3,7 +3,6 @@
 import tempfile
 from collections import deque
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from homelearn.core.files import replacing
-from homelearn.core.ledger import file_digest, locked_ledger
+from homelearn.core.ledger import file_digest, record_if_allowed
 from homelearn.data.csv_files import path_cell, text_cell, write_csv
 from homelearn.data.sources.source import Source
 from homelearn.embeddings.file_source import source_of_paths
@@ -53,9 +52,7 @@ def write_embeddings(out: Path, source: Source, batches: Batches, width: int) ->
             _write_npz(partial, columns, kept, rows)
         if len(columns) > 1:
             # These labels are copies, so the file may be replaced as long as nobody changes it.
-            # In a shared folder, the ledger may be another user's.
-            with suppress(PermissionError), locked_ledger(out.parent) as ledger:
-                ledger.record([(out.name, file_digest(partial))])
+            record_if_allowed(out, file_digest(partial))
     return Embeddings.of(source, kept, rows)
 
 

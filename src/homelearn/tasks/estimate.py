@@ -130,10 +130,12 @@ class Estimate(Figures):
 
 def of_labels_alone(examples: Examples) -> Figures:
     classes, _ = number_classes(examples.classes)
+    if len(classes) < 2:
+        return Figures.none()
     held_out = cross_validated(examples)
     testable = held_out.testable.numpy()
-    if len(classes) < 2 or not len(testable):
-        return Figures.none(classes if len(classes) > 1 else ())
+    if not len(testable):
+        return Figures.none(classes)
     groups = examples.groups[held_out.indices]
     tally = by_class(classes, held_out.truth.numpy(), held_out.predicted.numpy(), testable, groups)
     if testable.mean() < 0.5:

@@ -43,20 +43,24 @@ class OutlierDetector(nn.Module):
     def forward(self, rows: Tensor, predicted: Tensor) -> Tensor:
         """1 or more for a row within every limit, and less the farther it is past one."""
         log_length = _log_lengths(rows)
-        distance = self.distances(rows).clamp(min=1e-6)
+        distance = self._distances(rows, log_length).clamp(min=1e-6)
         least, greatest = self.log_length_limits[predicted].unbind(1)
         excess = torch.maximum(least - log_length, log_length - greatest)
         return torch.minimum(self.most_distance / distance, (-excess).exp())
 
     def distances(self, rows: Tensor) -> Tensor:
         """From the nearest labelled row, by cosine."""
-        return 1 - linear(rows, self.references).amax(1) / _log_lengths(rows).exp()
+        return self._distances(rows, _log_lengths(rows))
 
     def reach(self, rows: Tensor) -> Tensor:
         """For one class: how far a row lies toward the nearest limit, which is at 1."""
         least, greatest = self.log_length_limits[0].clamp(-1e6, 1e6).unbind()
-        by_length = (2 * _log_lengths(rows) - least - greatest).abs() / (greatest - least)
-        return torch.maximum(self.distances(rows) / self.most_distance, by_length)
+        log_length = _log_lengths(rows)
+        by_length = (2 * log_length - least - greatest).abs() / (greatest - least)
+        return torch.maximum(self._distances(rows, log_length) / self.most_distance, by_length)
+
+    def _distances(self, rows: Tensor, log_length: Tensor) -> Tensor:
+        return 1 - linear(rows, self.references).amax(1) / log_length.exp()
 
 
 def fit_detector(

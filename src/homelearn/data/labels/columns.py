@@ -1,7 +1,7 @@
 """Which column of a label table holds the paths, the labels, and each other role."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -64,6 +64,14 @@ class Columns:
 
 def plain_title(title: str) -> str:
     return re.sub(r"[\W_]", "", title).lower()
+
+
+def title_among(wanted: str, titles: Collection[str]) -> str | None:
+    """As it is spelled, or else the only one that differs just in case and punctuation."""
+    if wanted in titles:
+        return wanted
+    alike = [title for title in titles if plain_title(title) == plain_title(wanted)]
+    return alike[0] if len(alike) == 1 else None
 
 
 def is_label_title(title: str) -> bool:
@@ -143,11 +151,9 @@ def find_columns(
         raise _unknown_column(path, titles, "path")
     columns = Columns(roles["path"], roles.get("label"), roles.get("split"), roles.get("group"))
     columns = replace(columns, label_source=roles.pop("label_source", None), other_path=other_path)
-    if columns.label is not None:
+    if columns.label is not None or not options.needs_labels:
         return columns
 
-    if not options.needs_labels:
-        return columns
     one_hot = _one_hot_columns(titles, cells, [columns.path, *given.values()])
     if one_hot:
         split = None if columns.split in one_hot else columns.split
@@ -175,9 +181,9 @@ def _without_bookkeeping(plain: list[str]) -> list[int]:
 def _given_roles(path: Path, titles: list[str], options: TableOptions) -> dict[str, int]:
     roles = {}
     for role, wanted in options.columns.items():
-        alike = [title for title in titles if plain_title(title) == plain_title(wanted)]
-        if wanted in titles or len(alike) == 1:
-            roles[role] = titles.index(wanted if wanted in titles else alike[0])
+        title = title_among(wanted, titles)
+        if title is not None:
+            roles[role] = titles.index(title)
         elif options.must_apply:
             raise HomelearnError(
                 f"--{role}-column is {wanted!r}, and {path} has only {some_of(titles, 20)}."
