@@ -5,7 +5,7 @@ from images import blobs
 from scipy.stats import binomtest
 from sklearn.metrics import balanced_accuracy_score, recall_score
 
-from homelearn.tasks.accuracy import by_class, interval
+from homelearn.tasks.accuracy import by_class, interval, percent
 from homelearn.tasks.folds import HeldOut, held_out_rounds, rounds_over_all
 from homelearn.tasks.scores import score
 
@@ -36,7 +36,9 @@ def test_a_row_that_cannot_be_tested_is_wrong_at_the_lower_end_and_right_at_the_
     truth = torch.tensor([0] * 5 + [1] * 4 + [2])
     held_out = HeldOut(np.arange(10), scores, truth)
     ends = [100 * binomtest(8, 10).proportion_ci().low, 100 * binomtest(9, 10).proportion_ci().high]
-    assert held_out.hits.sum() == 8
+    predicted, testable = held_out.predicted.numpy(), held_out.testable.numpy()
+    tally = by_class("abc", truth.numpy(), predicted, testable, np.arange(10))
+    assert (percent(held_out.hits.numpy()), tally.untested) == (80, ["c"])
     found = interval(held_out.hits.numpy(), np.arange(10), held_out.testable.numpy())
     assert found == pytest.approx(ends, abs=0.02)
 

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import torch
@@ -10,7 +12,7 @@ from sklearn.utils.class_weight import compute_sample_weight
 from homelearn.tasks import propagation
 from homelearn.tasks.calibration import confidence_factor
 from homelearn.tasks.classifier import mixed_logits
-from homelearn.tasks.estimate import of_labels_alone
+from homelearn.tasks.estimate import Survey, of_labels_alone
 from homelearn.tasks.few_labels import RIDGE, Examples, balanced_ridge, fit_classifier
 from homelearn.tasks.propagation import Pool
 from homelearn.tasks.scores import score
@@ -26,6 +28,15 @@ def fitted(rows, labels, count):
     return fit_classifier(
         examples(rows[:count], labels[:count]), Pool(torch.from_numpy(rows), count)
     )[:2]
+
+
+def measured(rows, labels, count):
+    """As `fitted`, where those labels are random, with the figures for the other rows."""
+    drawn = replace(examples(rows[:count], labels[:count]), draws=np.arange(count))
+    classifier, sample, _ = fit_classifier(drawn, Pool(torch.from_numpy(rows), count))
+    others = classifier(torch.from_numpy(rows[count:])).probabilities.numpy()
+    survey = Survey(sample, others, np.ones(len(others), bool))
+    return classifier, survey.figures(classifier.classes)
 
 
 def accuracy(classifier, rows, labels):
@@ -60,7 +71,7 @@ def test_spreading_is_the_closed_form_and_the_regression_on_it_is_scikit_learns(
     np.testing.assert_allclose(pool.regress(spread)[0].T, expected.coef_, atol=1e-4)
 
 
-@pytest.mark.parametrize("planted", [0.3, 2])
+@pytest.mark.parametrize("planted", [0.3, 0.4, 2, 2.5])
 def test_the_temperature_is_found_from_many_labels_and_not_moved_far_by_few(planted):
     logits = 1.5 * torch.randn(1999, 5)
     hits = torch.multinomial((planted * logits).softmax(1), 1)[:, 0] == logits.argmax(1)
@@ -83,12 +94,14 @@ def test_the_second_head_lowers_the_confidence_but_never_changes_the_class():
     assert mixed[:, 0].tolist() == pytest.approx([0.65, 0.5025], abs=1e-3)
 
 
-def test_the_confidence_matches_fresh_data():
+def test_the_estimate_and_the_confidence_match_fresh_data():
     labels = np.arange(2000) % 4
-    classifier, _ = fitted(rows := blobs(labels, spread=2.5), labels, 80)
+    classifier, estimate = measured(rows := blobs(labels, spread=2.5), labels, 80)
     confidence = classifier(torch.from_numpy(rows[80:])).probabilities.amax(1)
     truth = accuracy(classifier, rows[80:], labels[80:])
+    low, high = estimate.accuracy_interval
     assert 60 < truth < 95
+    assert low < truth < high < low + 30
     assert 100 * float(confidence.mean()) == pytest.approx(truth, abs=8)
 
 
@@ -106,6 +119,17 @@ def test_a_class_with_one_label_is_named_and_never_counts_as_right():
     assert (estimate.accuracy, estimate.untested) == (75, ["2", "3", "4", "5"])
     assert estimate.accuracy_interval == [47.62, 100]
     assert of_labels_alone(examples(blobs(labels[-5:]), labels[-5:])).accuracy is None
+
+
+def test_the_interval_allows_for_classes_that_got_no_label():
+    """A quarter of the images are of many small classes, most of which no draw meets."""
+    rng = np.random.default_rng(0)
+    labels = np.where(np.arange(431) % 4 < 3, np.arange(431) % 4, rng.integers(3, 50, 431))
+    classifier, estimate = measured(rows := blobs(labels, spread=0.5), labels, 31)
+    predicted = classifier(torch.from_numpy(rows[31:])).predicted
+    truth = 100 * np.mean(np.array(classifier.classes)[predicted] == labels[31:].astype(str))
+    low, high = estimate.accuracy_interval
+    assert truth - 35 < low < truth < 80 < high < 100
 
 
 def test_with_one_class_the_score_is_continuous_and_an_outlier_gets_no_class():

@@ -3,8 +3,9 @@ import pytest
 import torch
 from images import blobs
 from scipy.stats import norm
-from test_classifier import fitted
+from test_classifier import examples, fitted
 
+from homelearn.tasks.estimate import of_labels_alone
 from homelearn.tasks.outliers import (
     DISTANCE_FENCE,
     FALSE_ALARMS,
@@ -38,6 +39,8 @@ def test_rows_of_another_direction_or_length_are_marked_and_unsure(classes):
     assert familiar(classifier, outliers) == 0
     assert classifier(torch.from_numpy(outliers))[1].max() < 0.5
     assert familiar(classifier, blobs(labels, spread=0.5, seed=1)) > 0.9
+    estimate = of_labels_alone(examples(rows[:60], labels[:60]))
+    assert (estimate.accuracy is None) == (classes == 1)
 
 
 def test_the_distance_marks_the_share_of_new_rows_that_it_is_meant_to():
