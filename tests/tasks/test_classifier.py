@@ -33,7 +33,7 @@ def fitted(rows, labels, count):
 def measured(rows, labels, count):
     """As `fitted`, where those labels are random, with the figures for the other rows."""
     drawn = replace(examples(rows[:count], labels[:count]), draws=np.arange(count))
-    classifier, sample, _ = fit_classifier(drawn, Pool(torch.from_numpy(rows), count))
+    classifier, sample, *_ = fit_classifier(drawn, Pool(torch.from_numpy(rows), count))
     others = classifier(torch.from_numpy(rows[count:])).probabilities.numpy()
     survey = Survey(sample, others, np.ones(len(others), bool))
     return classifier, survey.figures(classifier.classes)

@@ -22,6 +22,7 @@ from homelearn.tasks.estimate import (
     random_labels_needed,
 )
 from homelearn.tasks.few_labels import Examples, fit_classifier
+from homelearn.tasks.folds import HeldOut
 from homelearn.tasks.propagation import MOST_NODES, Pool
 from homelearn.tasks.sampling import RandomSample
 from homelearn.tasks.unit_rows import sample_of
@@ -34,6 +35,7 @@ class Fitted:
     classifier: Classifier
     sample: RandomSample
     rare: list[str]
+    held_out: tuple[HeldOut, HeldOut]
 
     @classmethod
     def to(cls, labels: Labels) -> Self:
@@ -43,7 +45,7 @@ class Fitted:
     @cached_property
     def predicted(self) -> PredictedRows:
         """Of the unlabelled images, the least certain first."""
-        return self._of_all.at(self.labels.unlabelled).least_certain_first()
+        return self.of_all.at(self.labels.unlabelled).least_certain_first()
 
     @cached_property
     def survey(self) -> Survey | None:
@@ -51,7 +53,7 @@ class Fitted:
             return None
         unlearned = self.labels.unlearned
         is_kept = np.isin(unlearned, self.labels.unlabelled)
-        return Survey(self.sample, self._of_all.probabilities[unlearned], is_kept)
+        return Survey(self.sample, self.of_all.probabilities[unlearned], is_kept)
 
     @cached_property
     def estimate(self) -> Estimate:
@@ -86,7 +88,7 @@ class Fitted:
         save_model(folder, ImageClassifier(encoder, self.classifier))
 
     @cached_property
-    def _of_all(self) -> PredictedRows:
+    def of_all(self) -> PredictedRows:
         rows = self.labels.collection.rows
         indices = np.arange(len(rows))
         # Whole blocks need no copying.

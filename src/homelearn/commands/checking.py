@@ -5,7 +5,6 @@ from pathlib import Path
 from typing import TypedDict, Unpack
 
 import numpy as np
-import torch
 from numpy.typing import NDArray
 from torch import nn
 
@@ -17,10 +16,8 @@ from homelearn.core.messages import log
 from homelearn.core.results import Blocks, Result, Table
 from homelearn.data.labels.options import TableKeywords, TableOptions
 from homelearn.tasks.copies import find_copies, members
-from homelearn.tasks.flaws import NEIGHBOURS, label_doubts, oddness
+from homelearn.tasks.flaws import NEIGHBOURS, oddness, suspect_labels
 from homelearn.tasks.index import neighbour_graph
-from homelearn.tasks.scores import number_classes
-from homelearn.tasks.unit_rows import Indices
 
 ODD_SHARE = 0.02
 FEWEST_ODD = 10
@@ -118,28 +115,16 @@ def _find_flaws(collection: Collection) -> Flaws:
     count = max(FEWEST_ODD, int(ODD_SHARE * len(firsts)))
     count = len(blank) + min(count, MOST_ODD, len(firsts) // 2)
     oddest = oddness(distinct, graph)[group_of].argsort(descending=True, stable=True)
+    neighbours = firsts[graph.indices.numpy()][group_of]
     return Flaws(
         copies=groups,
         leaks=[group for group in groups if len({splits[index] for index in group}) > 1],
         blank=blank,
         odd=list(dict.fromkeys([*blank, *oddest[:count].tolist()]))[:count],
-        suspects=_suspects(collection, firsts[graph.indices.numpy()][group_of]),
+        suspects=suspect_labels(collection.rows, collection.embedded.labels, neighbours),
     )
 
 
 def _blank(contrast: NDArray[np.float32]) -> list[int]:
     is_blank = contrast <= BLANK_CONTRAST * np.quantile(contrast, 0.75)
     return [int(index) for index in np.flatnonzero(is_blank)]
-
-
-def _suspects(collection: Collection, neighbours: Indices) -> dict[int, str]:
-    names = collection.embedded.labels
-    labelled = np.flatnonzero([name is not None for name in names])
-    classes, labels = number_classes(names[index] for index in labelled)
-    if len(classes) < 2:
-        return {}
-    label_of = torch.full((len(names),), -1).index_copy(0, torch.from_numpy(labelled), labels)
-    votes = label_of[neighbours[labelled]]
-    doubts, suggested = label_doubts(collection.rows.subset(labelled), labels, votes)
-    doubted = doubts.argsort(descending=True, stable=True)[: int((doubts > 0).sum())]
-    return {int(labelled[row]): classes[suggested[row]] for row in doubted.tolist()}

@@ -57,6 +57,8 @@ class Fit(NamedTuple):
     classifier: Classifier
     sample: RandomSample
     rare: list[str]
+    held_out: tuple[HeldOut, HeldOut]
+    """Calibrated: of labels of any source, and of the random ones."""
 
 
 def cross_validated(examples: Examples) -> HeldOut:
@@ -70,7 +72,11 @@ def fit_classifier(examples: Examples, pool: Pool) -> Fit:
     weight, bias = fitter.fit(torch.ones(len(examples.rows), dtype=torch.bool))
     draws = np.full(len(examples.rows), -1) if examples.draws is None else examples.draws
     drawn, logits = fitter.held_out_logits(rounds_over_all(fitter.labels, draws))
-    factor = _calibrated(fitter, examples, fitter.mixed(drawn, logits))
+    rounds = [] if examples.is_random.all() else held_out_rounds(fitter.labels, examples.groups)
+    others, other_logits = fitter.held_out_logits(rounds)
+    factor = _calibrated(
+        fitter, examples, fitter.mixed(drawn, logits), fitter.mixed(others, other_logits)
+    )
     groups = torch.from_numpy(examples.groups)
     detector = fit_detector(examples.rows, fitter.labels, groups, pool, fitter.nodes)
     classifier = Classifier(fitter.classes, pool.centre, factor * weight.T, factor * bias, detector)
@@ -82,7 +88,8 @@ def fit_classifier(examples: Examples, pool: Pool) -> Fit:
         weights=np.ones(len(random.indices)),
         labels_a_class=fitter.labels.bincount().numpy(),
     )
-    return Fit(classifier, sample, list(compress(fitter.classes, fitter.rarity.is_rare)))
+    rare = list(compress(fitter.classes, fitter.rarity.is_rare))
+    return Fit(classifier, sample, rare, (fitter.mixed(others, factor * other_logits), random))
 
 
 def balanced_ridge(units: Tensor, targets: Tensor) -> tuple[Tensor, Tensor]:
@@ -166,10 +173,8 @@ class _Fitter:
         return self._suspected.only(self._suspected.is_confirmed(held_out, shares))
 
 
-def _calibrated(fitter: _Fitter, examples: Examples, random: HeldOut) -> float:
+def _calibrated(fitter: _Fitter, examples: Examples, random: HeldOut, others: HeldOut) -> float:
     """The factor of the logits. Undrawn labels weigh as their classes do among the images."""
-    rounds = [] if examples.is_random.all() else held_out_rounds(fitter.labels, examples.groups)
-    others = fitter.mixed(*fitter.held_out_logits(rounds))
     counts = others.testable & torch.from_numpy(~examples.is_random[others.indices])
     weights = counts * UNDRAWN_WEIGHT * fitter.rarity.sizes[others.truth]
     return confidence_factor(

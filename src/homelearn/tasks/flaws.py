@@ -1,12 +1,16 @@
 """Odd images, and labels that are probably wrong."""
 
+from collections.abc import Sequence
+
+import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
 from homelearn.core.linear import linear
 from homelearn.tasks.index import Nearest
-from homelearn.tasks.unit_rows import UnitRows
+from homelearn.tasks.scores import number_classes
+from homelearn.tasks.unit_rows import Indices, UnitRows
 
 NEIGHBOURS = 10
 FEWEST_A_CLASS = 3
@@ -23,6 +27,20 @@ def oddness(rows: UnitRows, graph: Nearest) -> Tensor:
     unusual = (lengths / lengths.median()).log().abs()
     excess = (unusual - 4 * unusual.median()).clamp(0, 2)
     return distance / distance.median().clamp(min=1e-6) * (3 * excess).exp()
+
+
+def suspect_labels(
+    rows: UnitRows, names: Sequence[str | None], neighbours: Indices, margin: float = 0
+) -> dict[int, str]:
+    """The rows for which another class leads by over `margin`, with that class, the worst first."""
+    labelled = np.flatnonzero([name is not None for name in names])
+    classes, labels = number_classes(names[index] for index in labelled.tolist())
+    if len(classes) < 2:
+        return {}
+    label_of = torch.full((len(names),), -1).index_copy(0, torch.from_numpy(labelled), labels)
+    doubts, suggested = label_doubts(rows.subset(labelled), labels, label_of[neighbours[labelled]])
+    doubted = doubts.argsort(descending=True, stable=True)[: int((doubts > margin).sum())]
+    return {int(labelled[row]): classes[suggested[row]] for row in doubted.tolist()}
 
 
 def label_doubts(rows: UnitRows, labels: Tensor, votes: Tensor) -> tuple[Tensor, Tensor]:
