@@ -85,6 +85,8 @@ class Source:
     """One for each name, if the images were cut into tiles here."""
     cut_from: Sequence[str] = ()
     """For tiles, or their ready embeddings, the name of each one's image."""
+    fetch_whole: Callable[[int], object] | None = None
+    """Gives the image that a tile is cut from."""
 
     @classmethod
     def of_names(cls, names: Sequence[str], root: Path) -> Self:

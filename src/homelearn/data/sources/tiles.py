@@ -1,6 +1,7 @@
 """Cutting large images into tiles, which are read by region where the format allows."""
 
 import math
+import threading
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack
@@ -25,6 +26,7 @@ from homelearn.errors import HomelearnError
 
 MOST_TILES_AN_IMAGE = 1_000_000
 SMALLEST_TILE = 8
+_MOST_BYTES_KEPT = 2**29
 
 Memory = Callable[[str, Callable[[], bytes]], bytes]
 """Gives what it holds for a file's stamp, or else computes that and keeps it."""
@@ -47,6 +49,11 @@ class _Picture:
         else:
             self._whole = decode(item, axes=axes)
             self.height, self.width = self._whole.samples.shape[:2]
+
+    @property
+    def decoded_bytes(self) -> int:
+        """0 where it is read by region."""
+        return 0 if self._tiff else self._whole.samples.nbytes
 
     def boxes(self, size: int) -> list[Box]:
         """The last row and column overlap the ones before, so that no edge is lost."""
@@ -80,6 +87,35 @@ class _Picture:
         if self._strip is None or self._strip[0] != top:
             self._strip = (top, self._tiff.region(top, 0, height, self.width))
         return self._tiff.interpreted(self._strip[1][:, left : left + width].copy())
+
+
+class SingleTiles:
+    """Tiles in any order. An image that must be decoded whole is kept for its other tiles."""
+
+    def __init__(self, source: Source, axes: Axes) -> None:
+        self._source = source
+        self._axes = axes
+        self._kept: dict[str, _Picture] = {}
+        self._lock = threading.Lock()
+
+    def fetch(self, index: int) -> Raster:
+        with ExitStack() as stack:
+            (tile,) = self._picture(index, stack).tiles([self._source.tiles[index].box])
+        if isinstance(tile, UnreadableImage):
+            raise tile
+        return tile
+
+    def _picture(self, index: int, stack: ExitStack) -> _Picture:
+        assert self._source.fetch_whole
+        name = self._source.cut_from[index]
+        with self._lock:
+            picture = self._kept.pop(name, None)
+            picture = picture or _Picture(self._source.fetch_whole(index), self._axes, stack)
+            if picture.decoded_bytes:
+                while sum(kept.decoded_bytes for kept in self._kept.values()) > _MOST_BYTES_KEPT:
+                    del self._kept[next(iter(self._kept))]
+                self._kept[name] = picture
+        return picture
 
 
 def tiled(source: Source, size: int, axes: Axes, memory: Memory | None = None) -> Source:
@@ -145,6 +181,7 @@ def tiled(source: Source, size: int, axes: Axes, memory: Memory | None = None) -
         tile_size=size,
         tiles=tiles,
         cut_from=cut_from,
+        fetch_whole=lambda index: next(source.fetch([images[index]])),
     )
 
 
