@@ -26,6 +26,8 @@ _CONTROL_CODE = re.compile(r"[\x00-\x08\x0e-\x1f]")
 # How Label Studio writes several choices, and boxes or outlines.
 SEVERAL_LABELS = ('{"choices"', '[{"', '["')
 LABEL_SOURCES: dict[str, LabelSource] = {name: name for name in get_args(LabelSource)}
+# As the page exports an image that has no label.
+LABEL_SOURCES["predicted"] = "accepted"
 
 
 class Row(NamedTuple):
