@@ -1,0 +1,19 @@
+// A row of pictures that lead elsewhere. None of them is ever the selection.
+
+import { imageNames } from "../state/book.js";
+import { html } from "./html.js";
+import { Picture } from "./picture.js";
+import { Caption } from "./tile.js";
+
+/** Only the first takes the focus, so that Tab gets past. */
+export const Strip = ({ images, onPick, hasCaptions = true }) => html`
+  <div class="strip">
+    ${images.map(
+      (image, index) => html`
+        <button key=${image} class="tile" title=${imageNames()[image]} tabindex=${index ? -1 : 0} onClick=${() => onPick(image)}>
+          <${Picture} image=${image} />${hasCaptions && html`<${Caption} image=${image} />`}
+        </button>
+      `,
+    )}
+  </div>
+`;
