@@ -23,7 +23,9 @@ from homelearn.collection.predictions import Predictions
 from homelearn.data.labels.editing import LabelFile
 from homelearn.data.labels.options import NO_OPTIONS
 from homelearn.embeddings.rows import Embeddings
+from homelearn.labelling.actions import Group, Label
 from homelearn.labelling.session import Session
+from homelearn.labelling.steps import LabelClass, new_id
 from homelearn.tasks.calibration import calibration_error
 
 SIX = (*FIVE, "steel")
@@ -61,11 +63,14 @@ class User:
         session = Session(collection, table)
         session.load()
         while True:
-            offered = session.suggestions([])["images"]
-            session.change({image["id"]: self.truth[image["name"]] for image in offered})
+            offered = session.queue()
+            names = [collection.embedded.paths[image] for image in offered]
+            classes = (LabelClass(self.truth[name], self.truth[name], "", 0) for name in names)
+            groups = [Group(to, [image]) for to, image in zip(classes, offered, strict=True)]
+            session.sync(action=Label(groups, in_queue=True, id=new_id()))
             rows = table.current().rows
-            for image in offered:
-                self.label([image["name"]], rows[image["name"]].source)
+            for name in names:
+                self.label([name], rows[name].source)
                 if sum(source == "random" for _, source in self.labels.values()) == random:
                     return
 

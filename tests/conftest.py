@@ -11,6 +11,8 @@ import homelearn
 from homelearn.cli.main import main
 from homelearn.runs.folder import Run
 
+CHROMIUMS = ("chromium", "chromium-browser", "google-chrome")
+
 # The tests run in two processes, and bit-for-bit checks need subprocesses to use the same count.
 os.environ["OMP_NUM_THREADS"] = "1"
 torch.set_num_threads(1)
@@ -68,11 +70,17 @@ def lacking():
 
 @pytest.fixture
 def browser(lacking):
-    names = ("chromium", "chromium-browser", "google-chrome")
+    """Chromium, or with TEST_BROWSER=firefox, the Firefox that is installed."""
+    is_firefox = os.environ.get("TEST_BROWSER") == "firefox"
+    names = ("firefox", "firefox-esr") if is_firefox else CHROMIUMS
     if not (program := next(filter(None, map(shutil.which, names)), None)):
-        lacking("Chromium is not installed.")
+        lacking(f"{names[0]} is not installed.")
     with sync_playwright() as playwright:
-        yield (launched := playwright.chromium.launch(executable_path=program))
+        if is_firefox:
+            launched = playwright.firefox.launch(executable_path=program, channel="moz-firefox")
+        else:
+            launched = playwright.chromium.launch(executable_path=program)
+        yield launched
         launched.close()
 
 

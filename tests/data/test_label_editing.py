@@ -33,8 +33,7 @@ def opened(path, names=NAMES):
 def test_a_new_table_is_made_at_the_first_label_and_names_stay_text(tmp_path):
     table = opened(path := tmp_path / "labels.csv")
     assert not path.exists()
-    before = table.change({"=b.png": "=cmd()", "c, d.png": "007"})
-    assert before == {"=b.png": None, "c, d.png": None}
+    table.change({"=b.png": "=cmd()", "c, d.png": "007"})
     assert path.read_text().splitlines() == ["path,label", "./=b.png,'=cmd()", '"c, d.png",007']
     assert opened(path).current().labels == table.current().labels
 
@@ -45,7 +44,7 @@ def test_all_else_in_the_users_table_stays_and_edits_elsewhere_are_kept(tmp_path
     table = opened(path)
     path.write_text(text := text + "\n kept ;late;images/=b.png\n")
     changes = {"a.png": None, "=b.png": "later", "c, d.png": "z"}
-    assert table.change(changes) == {"a.png": "x", "=b.png": "late", "c, d.png": None}
+    table.change(changes)
     expected = text.replace(";x;", ";;").replace("late", "later") + ";z;images/c, d.png\n"
     assert path.read_text() == expected
     assert table.current().labels == {"=b.png": "later", "c, d.png": "z"}
@@ -82,21 +81,6 @@ def test_any_file_name_keeps_its_own_label(header, tmp_path):
         for name in names:
             table.change({name: labels[name]})
         assert opened(path, names).current().labels == table.current().labels == labels
-
-
-def test_another_spelling_joins_its_class_and_a_rename_may_respell_one(tmp_path):
-    table = opened(path := tmp_path / "labels.csv")
-    table.change({"a.png": "well", "=b.png": "sick", "c, d.png": "sick"})
-    table.rename("sick", "Well")
-    assert set(table.current().labels.values()) == {"well"}
-    table.rename("well", "WELL")
-    assert path.read_text().count("WELL") == 3
-
-
-@pytest.mark.parametrize("label", ["-1", "#N/A", "two\nlines", "x" * 201])
-def test_a_label_that_would_not_be_read_back_is_refused(label, tmp_path):
-    with pytest.raises(HomelearnError, match="class"):
-        opened(tmp_path / "labels.csv").change({"a.png": label})
 
 
 def test_two_writers_lose_no_label(tmp_path):

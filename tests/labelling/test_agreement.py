@@ -3,12 +3,11 @@
 import csv
 import json
 import os
-from urllib.error import HTTPError
-from urllib.request import ProxyHandler, build_opener
 
 import numpy as np
 import pytest
 from images import CLASSES, QUICK, read_rows, write_classes
+from tabs import ask, give
 
 import homelearn
 from homelearn import HomelearnError
@@ -21,12 +20,6 @@ SOURCES = ["random"] * 4 + ["chosen", "accepted", ""]
 @pytest.fixture(scope="module")
 def tiled_run(data, tmp_path_factory):
     return homelearn.train(data, tmp_path_factory.mktemp("tiled"), tile=12, **QUICK)
-
-
-def ask(page, name, **question):
-    address = f"{page.address}api/{name}"
-    with build_opener(ProxyHandler({})).open(address, json.dumps(question).encode()) as answer:
-        return json.load(answer)
 
 
 def random_table(rng, root, is_tiled):
@@ -70,12 +63,12 @@ def random_table(rng, root, is_tiled):
 
 def assert_alike(page, run, images, table):
     expected = homelearn.predict(run, images, table, table.with_name("expected.csv"))
-    review, state = ask(page, "review"), ask(page, "state")
+    review, state = ask(page.address, "predictions"), ask(page.address, "sync")
     assert review["estimate"] == json.loads(json.dumps(expected.estimate))
     assert review["counts"] == expected.counts
-    assert [name for name, _ in state["classes"]] == expected.classes
-    assert state["unmatched"]["rows"] == expected.unmatched_rows
-    ask(page, "save")
+    assert {each["name"] for each in state["book"]["classes"]} >= set(expected.classes)
+    assert state["unmatched"]["names"] == expected.unmatched_rows
+    ask(page.address, "save")
     saved = read_rows(table.with_name("t-predictions.csv"))
     assert saved == read_rows(table.with_name("expected.csv"))
 
@@ -103,38 +96,38 @@ def test_they_agree_on_a_random_table_and_after_changes_on_the_page(
         labels = [*CLASSES, "Across", "=new"] + [None] * (not is_tiled)
         for _ in range(3):
             changes = {int(index): rng.choice(labels) for index in rng.integers(29, size=3)}
-            ask(page, "change", changes=changes)
-        ask(page, "rename", label=ask(page, "state")["classes"][0][0], new_label="Down")
+            assert "refusal" not in give(page.address, changes)["outcome"]
+        first = ask(page.address, "sync")["book"]["classes"][0]
+        rename = {"kind": "edit", "id": "e", "class_id": first["id"], "name": "Down", "key": ""}
+        assert "refusal" not in ask(page.address, "sync", action=rename)["outcome"]
         assert_alike(page, run, images, table)
     finally:
         page.stop()
 
 
-def test_the_page_writes_each_labels_source(run, tmp_path):
-    images, table = write_classes(tmp_path / "images", 20), tmp_path / "t.csv"
-    page = homelearn.label(run, images, table, browser=False, wait=False)
-    try:
-        queue = ask(page, "suggestions")["images"]
-        ask(page, "change", changes={each["id"]: each["name"].split("/")[0] for each in queue})
-        ask(page, "change", changes={queue[2]["id"]: "checks"})
-        sure, *others = ask(page, "predicted", kind="class", label="down")["images"]
-        ask(page, "change", changes={sure["id"]: "down"})
-        ask(page, "change", changes={each["id"]: "down" for each in others})
-        for label in ("checks", "down", None, "down"):
-            ask(page, "change", changes={others[0]["id"]: label})
-        ask(page, "rename", label="down", new_label="up")
-    finally:
-        page.stop()
-    rows = read_rows(table)
+def test_the_page_writes_each_labels_source(run, serve, tmp_path, table):
+    address = serve(images := write_classes(tmp_path / "images", 30)).address
+    names = ask(address, "images")["names"]
+    queue = ask(address, "queue")
+    give(address, {image: names[image].split("/")[0] for image in queue}, in_queue=True)
+    give(address, {queue[2]: "checks"})
     in_queue = ["chosen", "chosen", "random"] * 10 + ["chosen"] * 2
-    assert len(others) > 1
-    assert [row["label_source"] for row in rows] == [
-        *in_queue,
-        "chosen",
-        *["accepted"] * len(others),
-    ]
-    drawn = homelearn.select(run, images, 10, random=True).paths
-    assert [row["path"] for row in rows if row["label_source"] == "random"] == drawn
+    assert [row["label_source"] for row in read_rows(table)] == in_queue
+
+    # An image that was drawn is no random label if it gets its label elsewhere, unseen.
+    unseen = ask(address, "queue")[2]
+    give(address, {unseen: "down"})
+    others = sorted(set(range(90)) - {*queue, unseen})
+    give(address, dict.fromkeys([*queue, *others], "down"), is_accepted=True)
+    give(address, {others[0]: "down"})
+    rows = read_rows(table)
+    assert [row["label_source"] for row in rows] == [*in_queue, *["chosen"] * 2, *["accepted"] * 56]
+    drawn = homelearn.select(run, images, 30, random=True).paths
+    assert [row["path"] for row in rows if row["label_source"] == "random"] == drawn[:10]
+
+    # The draw goes on among accepted predictions.
+    later = [name for name in drawn[10:] if names.index(name) in others[1:]]
+    assert [names[image] for image in ask(address, "queue")] == later[:10]
 
 
 def test_the_page_shows_a_table_that_it_cannot_write(run, tmp_path):
@@ -148,7 +141,6 @@ def test_the_page_shows_a_table_that_it_cannot_write(run, tmp_path):
     page = homelearn.label(run, images, table, browser=False, wait=False)
     try:
         assert_alike(page, run, images, table)
-        with pytest.raises(HTTPError, match="400"):
-            ask(page, "change", changes={0: "down"})
+        assert "cannot be written" in give(page.address, {0: "down"})["problem"]
     finally:
         page.stop()

@@ -23,15 +23,20 @@ _BYSTANDERS = 200
 _NEAREST_LABELLED = 3
 
 
-def next_round(labels: Labels, candidates: Indices) -> tuple[list[int], list[int]]:
-    """A queue of images worth labelling with random ones mixed in, and which those are."""
-    count = min(A_ROUND, len(candidates))
+def next_round(labels: Labels, passed_over: Indices) -> tuple[list[int], list[int]]:
+    """A queue of images worth labelling with random ones mixed in, and which those are.
+
+    Accepted predictions are drawn too, or the sample would hold only the images that remain.
+    """
+    drawable = np.setdiff1d(labels.unlearned, passed_over)
+    count = min(A_ROUND, len(drawable))
     sources = labels.source.label_sources or ()
     random = sum(sources[index] == "random" for index in labels.source.labelled()) if sources else 0
     every = RANDOM_EVERY if random < ADVISED_RANDOM else LATER_RANDOM_EVERY
-    drawn = drawn_at_random(labels, candidates, count // every).tolist()
-    others = np.setdiff1d(candidates, drawn)
-    queue = worth_labelling(labels, others, count - len(drawn)).tolist() if count else []
+    drawn = drawn_at_random(labels, drawable, count // every).tolist()
+    others = np.setdiff1d(labels.unlabelled, [*passed_over, *drawn])
+    wanted = min(count - len(drawn), len(others))
+    queue = worth_labelling(labels, others, wanted).tolist() if wanted else []
     for number, index in enumerate(drawn, 1):
         queue.insert(every * number - 1, index)
     return queue, drawn

@@ -23,7 +23,7 @@ from homelearn.embeddings.computing import embed_all
 from homelearn.embeddings.file_source import open_embeddings
 from homelearn.embeddings.rows import Embeddings
 from homelearn.errors import HomelearnError
-from homelearn.reports.pictures import data_uri, picture
+from homelearn.reports.pictures import Pictures, data_uri
 from homelearn.runs.folder import Run
 from homelearn.tasks.unit_rows import Indices, UnitRows
 
@@ -109,25 +109,24 @@ class Collection:
         records: NDArray[Any] = read.embeddings
         return records if indices is None else records[order]
 
-    def picture(self, index: int, side: int) -> bytes:
-        if self.reader is None:
-            raise HomelearnError("Embeddings hold no pixels.")
-        item = next(self.source.fetch([self.embedded.indices[index]]))
-        return picture(item, self.reader.embedder.preprocessing, side)
+    @cached_property
+    def pictures(self) -> Pictures | None:
+        """Ready embeddings have none."""
+        return Pictures(self.source, self.preprocessing) if self.preprocessing else None
 
     def thumbnails(self, indices: Sequence[int]) -> dict[int, str]:
         """As data URIs. Ready embeddings have none."""
-        if self.preprocessing is None:
+        if self.pictures is None:
             return {}
         index_of = {self.embedded.indices[index]: index for index in indices}
-        pictures = thumbnails(self.source, list(index_of), self.preprocessing)
+        pictures = thumbnails(self.pictures, list(index_of))
         return {index_of[in_source]: uri for in_source, uri in pictures.items()}
 
 
-def thumbnails(source: Source, indices: Sequence[int], how: Preprocessing) -> dict[int, str]:
+def thumbnails(pictures: Pictures, indices: Sequence[int]) -> dict[int, str]:
     """As data URIs, without those that cannot be read."""
     attempts = attempt_each(
-        source, sorted(indices), lambda item: picture(item, how, THUMBNAIL_SIZE)
+        pictures.source, sorted(indices), lambda item: pictures.of(item, THUMBNAIL_SIZE)
     )
     return {index: data_uri(content) for index, content in attempts if isinstance(content, bytes)}
 

@@ -9,6 +9,7 @@ from homelearn.collection.images import thumbnails
 from homelearn.data.images.preprocessing import Preprocessing
 from homelearn.data.sources.source import Source
 from homelearn.embeddings.classifying import PredictedRows
+from homelearn.reports.pictures import Pictures
 from homelearn.reports.sheet import Gallery, render_sheet
 from homelearn.tasks.scores import number_classes
 from homelearn.tasks.unit_rows import directions
@@ -57,7 +58,7 @@ def sheet_alone(
     """A saved classifier holds no pictures of its examples."""
     shown = _first(predicted)
     images = [image for (image,) in _captioned(shown, classes)]
-    pictures = thumbnails(source, shown.indices.tolist(), how) if how else {}
+    pictures = thumbnails(Pictures(source, how), shown.indices.tolist()) if how else {}
     galleries = [Gallery("", "", [images])]
     note = _note(len(predicted.indices))
     return render_sheet("Predictions", note, galleries, source.names, pictures)

@@ -13,7 +13,7 @@ from homelearn.data.images.preprocessing import Preprocessing
 from homelearn.data.sources.source import Source
 from homelearn.embeddings.classifying import PredictedRows
 from homelearn.errors import HomelearnError
-from homelearn.reports.pictures import media_type, picture
+from homelearn.reports.pictures import Pictures, media_type
 
 UNSURE = "unsure"
 # Below this, one prediction in three or more is wrong.
@@ -57,6 +57,7 @@ def sort_into_folders(
     indices = rows.indices.tolist()
     paths = [PurePosixPath(source.names[index]) for index in indices]
     uses = Counter(path.name for path in paths)
+    pictures = Pictures(source, how)
     target = folder.resolve()
     staging = partial_path(target)
     try:
@@ -64,7 +65,7 @@ def sort_into_folders(
             (staging / name).mkdir(parents=True)
         file_names: set[str] = set()
         for row, item in enumerate(source.fetch(indices)):
-            content = item if is_file(item) else picture(item, how, _MOST_SIDE)
+            content = item if is_file(item) else pictures.of(item, _MOST_SIDE)
             path = paths[row]
             if uses[path.name] > 1:
                 path = PurePosixPath("_".join(path.parts))

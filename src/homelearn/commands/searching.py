@@ -28,7 +28,7 @@ from homelearn.data.labels.finder import ImageFinder
 from homelearn.data.labels.options import TableKeywords, TableOptions
 from homelearn.embeddings.rows import Embeddings
 from homelearn.errors import HomelearnError
-from homelearn.reports.pictures import data_uri, picture
+from homelearn.reports.pictures import data_uri
 from homelearn.reports.sheet import Gallery, render_sheet
 
 
@@ -183,9 +183,8 @@ class Searcher:
         for query, of_query in zip(queries, hits, strict=True):
             index = len(names)
             names.append(query.name)
-            if collection.reader:
-                how = collection.reader.embedder.preprocessing
-                pictures[index] = data_uri(picture(query.item, how, THUMBNAIL_SIZE))
+            if collection.pictures:
+                pictures[index] = data_uri(collection.pictures.of(query.item, THUMBNAIL_SIZE))
             captions = [(hit.image, f"{hit.similarity:.3f}") for hit in of_query]
             galleries.append(Gallery(f"Like {query.name}", "", [[(index, "The query"), *captions]]))
         note = "Each query, then the most similar images."

@@ -1,9 +1,10 @@
 """The page's routes, behind a guard that lets only its own browser tab through."""
 
 import json
+import mimetypes
 import secrets
 from collections.abc import Callable
-from typing import Any
+from typing import Annotated, Any
 from urllib.parse import urlsplit
 
 import msgspec
@@ -17,11 +18,12 @@ from starlette.staticfiles import StaticFiles
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from homelearn.errors import HomelearnError
-from homelearn.labelling.session import Session
-from homelearn.reports.pictures import media_type
+from homelearn.labelling.actions import Action, ImageId
+from homelearn.labelling.session import Session, error_text
+from homelearn.reports.pictures import Display, media_type
 
 THUMBNAIL_SIDE = 192
-FULL_SIDE = 4096
+MOST_SIDE = 4096
 MOST_REQUEST_BYTES = 2**24
 _NOT_READY = "The images are still being embedded."
 _HOSTS = ("127.0.0.1", "localhost")
@@ -36,47 +38,59 @@ _HEADERS = {
 class _Asked(msgspec.Struct):
     """All that any question may hold."""
 
-    id: int = 0
-    ids: list[int] = []
-    start: int = 0
-    kind: str = ""
-    label: str = ""
-    new_label: str = ""
-    changes: dict[int, str | None] = {}
+    image: ImageId = 0
+    waiting: list[ImageId] = []
+    revision: int = -1
+    action: Action | None = None
+    tab: str = ""
+
+
+class _Shown(msgspec.Struct):
+    """A picture's query."""
+
+    side: Annotated[int, msgspec.Meta(ge=1, le=MOST_SIDE)] = THUMBNAIL_SIDE
+    black: Annotated[float, msgspec.Meta(ge=-1, le=100)] = 0
+    white: Annotated[float, msgspec.Meta(ge=-1, le=100)] = 1
+    bands: Annotated[str, msgspec.Meta(pattern=r"^(\d{1,3}(,\d{1,3},\d{1,3})?)?$")] = ""
 
 
 def create_app(session: Session, secret: str) -> ASGIApp:
+    # Windows' registry often calls scripts plain text, which a browser refuses to run.
+    mimetypes.add_type("text/javascript", ".js")
+    mimetypes.add_type("text/css", ".css")
+    mimetypes.add_type("text/html", ".html")
+    overview = session.overview
     answers: dict[str, Callable[[_Asked], Any]] = {
-        "state": lambda _: session.state(),
-        "change": lambda asked: session.change(asked.changes),
-        "rename": lambda asked: session.rename(asked.label, asked.new_label),
-        "sample": lambda _: session.sample(),
-        "clusters": lambda _: session.clusters(),
-        "cluster": lambda asked: session.cluster(asked.id, asked.start),
-        "map": lambda _: session.map(),
-        "describe": lambda asked: {"images": session.described(asked.ids)},
-        "similar": lambda asked: session.similar(asked.id),
-        "suggestions": lambda asked: session.suggestions(asked.ids),
-        "labelled": lambda asked: session.labelled(asked.label, asked.start),
-        "review": lambda _: session.review(),
-        "predicted": lambda asked: session.predicted(asked.kind, asked.label, asked.start),
+        "sync": lambda asked: session.sync(asked.revision, asked.action, asked.tab),
+        "images": lambda _: overview.images(),
+        "clusters": lambda _: overview.clusters(),
+        "map": lambda _: overview.map(),
+        "similar": lambda asked: overview.similar(asked.image),
+        "columns": lambda _: session.columns(),
+        "queue": lambda asked: session.queue(asked.waiting),
+        "predictions": lambda _: session.learner.ask(lambda lesson: lesson.predictions),
+        "doubts": lambda _: session.learner.ask(lambda lesson: lesson.doubts),
         "save": lambda _: session.save(),
     }
 
+    def answered(name: str, body: bytes) -> str:
+        result = answers[name](msgspec.json.decode(body, type=_Asked))
+        return json.dumps(result, default=msgspec.to_builtins, separators=(",", ":"))
+
     async def answer(request: Request) -> Response:
         name = request.path_params["name"]
-        if name != "state" and not session.is_ready:
+        if name != "sync" and not session.is_ready:
             return PlainTextResponse(_NOT_READY, 503)
-        work = answers[name]
-        asked = msgspec.json.decode(await request.body(), type=_Asked)
-        result = await run_in_threadpool(work, asked)
-        return Response(json.dumps(result), media_type="application/json")
+        text = await run_in_threadpool(answered, name, await request.body())
+        return Response(text, media_type="application/json")
 
     def image(request: Request) -> Response:
         if not session.is_ready:
             return PlainTextResponse(_NOT_READY, 503)
-        side = FULL_SIDE if "full" in request.query_params else THUMBNAIL_SIDE
-        content = session.picture(request.path_params["id"], side)
+        shown = msgspec.convert(dict(request.query_params), _Shown, strict=False)
+        bands = tuple(int(band) for band in shown.bands.split(",") if band)
+        display = Display(shown.black, shown.white, bands)
+        content = overview.picture(request.path_params["id"], shown.side, display)
         return Response(
             content, 200, {"Cache-Control": "private, max-age=3600"}, media_type(content)
         )
@@ -95,11 +109,9 @@ def create_app(session: Session, secret: str) -> ASGIApp:
 
 
 def _refusal(request: Request, error: Exception) -> Response:
-    if isinstance(error, OSError):
-        return PlainTextResponse(f"{error.filename or 'A file'}: {error.strerror or error}", 507)
     if isinstance(error, LookupError):
         return PlainTextResponse("There is no such thing.", 404)
-    return PlainTextResponse(str(error).encode(errors="backslashreplace"), 400)
+    return PlainTextResponse(error_text(error), 507 if isinstance(error, OSError) else 400)
 
 
 class _Guard:

@@ -103,10 +103,8 @@ def _open_table(path: Path, collection: Collection, options: TableOptions) -> La
     if path.suffix.lower() not in suffixes:
         raise HomelearnError(f"--labels must end in .csv, and {path} does not.")
     table = LabelFile(path, collection.locator, options, may_be_new=True)
-    try:
+    if not table.current().labels:
         table.check_writable()
-    except HomelearnError as refusal:
-        if not table.current().labels:
-            raise
-        log.warning(f"{refusal} The page only shows them.")
+    elif table.why_unwritable():
+        log.warning(f"{table.why_unwritable()} The page only shows them.")
     return table

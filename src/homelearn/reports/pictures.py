@@ -2,6 +2,9 @@
 
 import base64
 import io
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from PIL import Image
@@ -10,24 +13,80 @@ from torch import Tensor
 from homelearn.data.images.decode import decode
 from homelearn.data.images.preprocessing import Preprocessing
 from homelearn.data.images.raster import Pixels
+from homelearn.data.reading import attempt_each
+from homelearn.data.sources.source import Source
+from homelearn.tasks.unit_rows import sample_of
 
 _STRETCH = (0.002, 0.998)
 # Smaller pictures would show JPEG's blocks once they are enlarged.
 _MOST_PNG_SIDE = 64
+_IMAGES_FOR_STRETCH = 48
+_SIDE_FOR_STRETCH = 128
+# So many images at either end count only if they lie near the rest.
+_OUTLYING_IMAGES = 0.05
+
+_Kind = tuple[str, int]
+"""A type of samples, and a number of bands."""
 
 
-def picture(item: object, preprocessing: Preprocessing, most_side: int) -> bytes:
-    """A JPEG or PNG file. A deep image is stretched to its own range."""
-    samples = preprocessing.opaque(decode(item, most_side, preprocessing.axes))
-    step = max(1, max(samples.shape[:2]) // (4 * most_side))
-    samples = samples[::step, ::step]
-    if samples.dtype != np.uint8 or samples.shape[2] not in (1, 3):
-        colours = as_colours(samples.astype(np.float32))
-        # Stains and spectral bands differ widely in strength, where red, green and blue do not.
-        axes = None if samples.shape[2] == 3 else (0, 1)
-        low, high = np.quantile(colours, _STRETCH, axis=axes)
-        samples = _as_bytes(colours, low, high)
-    return _encoded(samples, most_side)
+@dataclass(frozen=True)
+class Display:
+    black: float = 0
+    white: float = 1
+    """Both are shares of the stretch."""
+    bands: Sequence[int] = ()
+    """One in grey, or three as red, green and blue. With none, all show."""
+
+
+_PLAIN = Display()
+
+
+@dataclass(frozen=True)
+class Pictures:
+    """Those of 8 bits show as they are. The others share one stretch, so that faint stays faint."""
+
+    source: Source
+    preprocessing: Preprocessing
+
+    def of(self, item: object, most_side: int, display: Display = _PLAIN) -> bytes:
+        """A JPEG or PNG file."""
+        samples = self._samples(item, most_side)
+        if _is_plain(samples) and display == _PLAIN:
+            return _encoded(samples, most_side)
+        low, high = self._limits(samples)
+        shares = (samples.astype(np.float32) - low) / (high - low)
+        if display.bands:
+            shares = shares[:, :, np.clip(display.bands, 0, samples.shape[2] - 1)]
+        return _encoded(_as_bytes(as_colours(shares), display.black, display.white), most_side)
+
+    @property
+    def bands(self) -> int:
+        """The most that an image has."""
+        return max((bands for _, bands in self._stretches), default=1)
+
+    def _samples(self, item: object, most_side: int) -> Pixels:
+        samples = self.preprocessing.opaque(decode(item, most_side, self.preprocessing.axes))
+        step = max(1, max(samples.shape[:2]) // (4 * most_side))
+        return samples[::step, ::step]
+
+    def _limits(self, samples: Pixels) -> Pixels:
+        if _is_plain(samples):
+            return np.array([0, 255], np.float32)
+        kind = _kind(samples)
+        return self._stretches[kind] if kind in self._stretches else _stretch([_range(samples)])
+
+    @cached_property
+    def _stretches(self) -> dict[_Kind, Pixels]:
+        def measured(item: object) -> tuple[_Kind, Pixels]:
+            samples = self._samples(item, _SIDE_FOR_STRETCH)
+            return _kind(samples), _range(samples)
+
+        ranges: dict[_Kind, list[Pixels]] = {}
+        indices = sample_of(len(self.source), _IMAGES_FOR_STRETCH).tolist()
+        for _, result in attempt_each(self.source, indices, measured):
+            if isinstance(result, tuple):
+                ranges.setdefault(result[0], []).append(result[1])
+        return {kind: _stretch(of_kind) for kind, of_kind in ranges.items()}
 
 
 def as_colours(samples: Pixels) -> Pixels:
@@ -59,8 +118,38 @@ class Thumbnails:
         return data_uri(_encoded(samples, most_side=len(samples)))
 
 
-def _as_bytes(values: Pixels, low: Pixels, high: Pixels) -> Pixels:
-    shares = (values - low) / np.maximum(high - low, 1e-12)
+def _kind(samples: Pixels) -> _Kind:
+    return samples.dtype.name, samples.shape[2]
+
+
+def _is_plain(samples: Pixels) -> bool:
+    return _kind(samples) in (("uint8", 1), ("uint8", 3))
+
+
+def _range(samples: Pixels) -> Pixels:
+    """(2, bands). The top is that of the brightest spots, as cells may cover little of a frame."""
+    limits: Pixels = np.quantile(samples, (_STRETCH[0], 0.9999), axis=(0, 1), method="lower")
+    return limits.astype(np.float32)
+
+
+def _stretch(ranges: Sequence[Pixels]) -> Pixels:
+    """(2, bands): the values that become black and white."""
+    lows, highs = np.stack(ranges, 1)
+    low = np.quantile(lows, _OUTLYING_IMAGES, axis=0, method="lower")
+    high = np.quantile(highs, 1 - _OUTLYING_IMAGES, axis=0, method="higher")
+    fence = (high - low) / 2
+    low = lows.min(0, where=lows >= low - fence, initial=np.inf)
+    high = highs.max(0, where=highs <= high + fence, initial=-np.inf)
+    # Stains and spectral bands differ widely in strength, where red, green and blue do not.
+    if len(low) == 3:
+        low, high = low.min(keepdims=True), high.max(keepdims=True)
+    # A band of one value is white, unless that is 0.
+    low = np.where(high > low, low, np.minimum(low, 0))
+    return np.stack([low, np.where(high > low, high, low + 1)])
+
+
+def _as_bytes(values: Pixels, low: float, high: float) -> Pixels:
+    shares = (values - low) / max(high - low, 1e-12)
     shown: Pixels = (255 * shares.clip(0, 1)).round()
     return shown.astype(np.uint8)
 

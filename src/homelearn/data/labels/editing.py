@@ -4,7 +4,7 @@ A change touches only its own cells, under a lock, and replaces the file in one 
 """
 
 import threading
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 
@@ -16,7 +16,7 @@ from homelearn.data.labels.joining import Join
 from homelearn.data.labels.locating import Located, Locator, Target, Targets
 from homelearn.data.labels.new_rows import cells_for
 from homelearn.data.labels.options import TableOptions
-from homelearn.data.labels.spellings import is_no_label, spelling_key
+from homelearn.data.labels.spellings import is_no_label
 from homelearn.data.labels.table import SEVERAL_LABELS, LabelTable, read_table
 from homelearn.data.sources.source import LabelSource
 from homelearn.data.sources.tile_names import split_tile_name
@@ -43,7 +43,8 @@ class LabelFile:
         self._locator = locator
         self._options = options
         self._may_be_new = may_be_new
-        self._lock = threading.Lock()
+        self._lock = threading.RLock()
+        self._is_held = False
         self._content: bytes | None = None
         self.current()
 
@@ -60,30 +61,49 @@ class LabelFile:
             self._refresh()
             return self.revision, self._join
 
-    def change(self, changes: Changes, sources: Sources | None = None) -> dict[str, str | None]:
-        """Gives the labels before, once the new ones are on disk."""
-        with self._editing():
-            return self._write(changes, sources or {})
-
-    def rename(self, label: str, new_label: str) -> dict[str, str | None]:
-        """As `change` does, for all that have one class."""
-        with self._editing():
-            names = [name for name, old in self._join.labels.items() if old == label]
-            return self._write(dict.fromkeys(names, new_label), {})
-
-    def check_writable(self) -> None:
-        if self._table.layout is None or self._table.columns.label is None:
-            raise HomelearnError(
-                f"Labels cannot be written in {self.path}. "
-                "That takes a CSV table with a column named 'label'."
-            )
-
-    @contextmanager
-    def _editing(self) -> Iterator[None]:
-        with self._lock, table_lock(self.path):
+    def change(self, changes: Changes, sources: Sources | None = None) -> None:
+        """It returns once they are on disk."""
+        with self.held():
             self._refresh()
             self.check_writable()
-            yield
+            self._write(changes, sources or {})
+
+    @contextmanager
+    def held(self) -> Iterator[None]:
+        """No other thread or command writes meanwhile."""
+        with self._lock:
+            if self._is_held:
+                yield
+                return
+            with table_lock(self.path):
+                self._is_held = True
+                try:
+                    yield
+                finally:
+                    self._is_held = False
+
+    def why_unwritable(self) -> str:
+        """Or "", if its kind can be written."""
+        if self._table.layout and self._table.columns.label is not None:
+            return ""
+        return (
+            f"Labels cannot be written in {self.path}. "
+            "That takes a CSV table with a column named 'label'."
+        )
+
+    def check_writable(self) -> None:
+        if self.why_unwritable():
+            raise HomelearnError(self.why_unwritable())
+
+    def check_removals(self, names: Iterable[str]) -> None:
+        labels = self._join.labels
+        for name in names:
+            image, _ = split_tile_name(name)
+            if name not in labels and image in labels and not self._locator.is_whole_image(name):
+                raise HomelearnError(
+                    f"This tile has the label of its whole image, {some_of([image])}. "
+                    f"Give it another, or remove that one in {self.path}."
+                )
 
     def _refresh(self) -> None:
         # The bytes are compared, since two changes within a clock's tick can leave one stamp.
@@ -112,11 +132,8 @@ class LabelFile:
         self._join = join
         self.revision += 1
 
-    def _write(self, changes: Changes, sources: Sources) -> dict[str, str | None]:
+    def _write(self, changes: Changes, sources: Sources) -> None:
         assert self._content is not None
-        before = {name: self._join.labels.get(name) for name in changes}
-        changes = self._as_classes(changes)
-        self._check_removals(changes)
         editor = TableEditor(self._table, self._content)
         if any(sources.values()):
             editor.add_source_column()
@@ -135,30 +152,6 @@ class LabelFile:
         join = self._joined(table, targets)
         write_whole(self.path, content)
         self._adopt(content, table, targets, join)
-        return before
-
-    def _as_classes(self, changes: Changes) -> dict[str, str | None]:
-        """Another spelling of a class that stays in use becomes that class's name."""
-        staying = {label for name, label in self._join.labels.items() if name not in changes}
-        names = {spelling_key(label): label for label in staying}
-        classes: dict[str, str | None] = {}
-        for name, text in changes.items():
-            label = (text or "").strip()
-            if label:
-                _check_label(label)
-            classes[name] = names.setdefault(spelling_key(label), label) or None
-        return classes
-
-    def _check_removals(self, changes: Changes) -> None:
-        labels = self._join.labels
-        for name, label in changes.items():
-            image, _ = split_tile_name(name)
-            is_inherited = name not in labels and image in labels
-            if label is None and is_inherited and not self._locator.is_whole_image(name):
-                raise HomelearnError(
-                    f"This tile has the label of its whole image, {some_of([image])}. "
-                    f"Give it another, or remove that one in {self.path}."
-                )
 
     def _new_header(self) -> bytes:
         delimiter = "\t" if self.path.suffix.lower() == ".tsv" else ","
@@ -174,7 +167,7 @@ def table_lock(path: Path) -> AbstractContextManager[None]:
     return locked(lock_file, _PATIENCE_SECONDS, f"Another command is writing {path}.")
 
 
-def _check_label(label: str) -> None:
+def check_label(label: str) -> None:
     if not label.isprintable() or len(label) > MOST_LABEL_LENGTH:
         raise HomelearnError(f"A class's name is one line of up to {MOST_LABEL_LENGTH} letters.")
     if is_no_label(label) or label.startswith(SEVERAL_LABELS):
