@@ -1,22 +1,18 @@
-"""The tasks on up to a million ready embeddings, and the page on 100,000 embedded images.
+"""The tasks on up to a million ready embeddings.
 
-python benchmarks/many_rows.py EMBEDDINGS.npz [--only commands million page classes]
+python benchmarks/many_rows.py EMBEDDINGS.npz [--only commands million classes]
 
 Each row mixes three of that file's, which lie in one folder, and adds noise.
 """
 
 import argparse
 import statistics
-import subprocess
-import sys
 import tempfile
 import time
 from pathlib import Path
 
 import numpy as np
 import torch
-from intake import write_images
-from playwright.sync_api import sync_playwright
 from timing import timed_command
 
 import homelearn
@@ -85,55 +81,6 @@ def million(real: Path, work: Path) -> None:
     print(f"A query: {1000 * statistics.median(seconds):.1f} ms, recall {np.mean(hits):.1%}")
 
 
-def page(real: Path, work: Path) -> None:
-    write_images(data := work / "data", 100_000)
-    homelearn.embed(
-        run := homelearn.train(data, work / "run", encoder="small", max_images=2000, epochs=2), data
-    )
-    time.sleep(2)
-    homelearn.embed(run, data)
-    command = [
-        sys.executable,
-        "-m",
-        "homelearn",
-        "label",
-        run,
-        data,
-        "--labels",
-        work / "l.csv",
-        "--no-browser",
-    ]
-    with sync_playwright() as playwright:
-        tab = playwright.chromium.launch(executable_path="/usr/bin/chromium").new_page()
-        began = time.monotonic()
-        with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
-            tab.goto(process.stdout.readline())
-            listening = time.monotonic()
-            tab.locator(".tile img").first.wait_for()
-            usable = time.monotonic()
-            tab.get_by_role("heading", name="Cluster 0").wait_for()
-            print(
-                f"Listening at {listening - began:.1f} s, usable {usable - listening:.1f} s later,"
-            )
-            print(f"with clusters {time.monotonic() - usable:.1f} s after that.")
-            times = np.array([tab.evaluate(_LABEL_AND_WAIT, place) for place in range(LABELS)])[10:]
-            process.terminate()
-    print(
-        "A label, then the predictions, in ms: median", np.median(times, 0), "worst", times.max(0)
-    )
-
-
-_LABEL_AND_WAIT = """async (place) => {
-  const { events, setLabels } = await import("./labels.js");
-  const predicted = new Promise((done) => events.addEventListener("predicted", done));
-  const began = performance.now();
-  await setLabels([place * 1999], `class ${Math.floor(place * 1999 / 10000)}`);
-  const saved = performance.now();
-  await predicted;
-  return [saved - began, performance.now() - saved];
-}"""
-
-
 def classes(real: Path, work: Path) -> None:
     """`eval` with 1,000 classes of 6 tiny images."""
     images = np.random.default_rng(0).integers(256, size=(6000, 16, 16, 3), dtype=np.uint8)
@@ -144,7 +91,7 @@ def classes(real: Path, work: Path) -> None:
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (commands, million, page, classes)}
+    parts = {part.__name__: part for part in (commands, million, classes)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("embeddings", type=Path)
     parser.add_argument("--only", nargs="+", choices=parts, default=list(parts))

@@ -84,7 +84,7 @@ def test_wrong_labels_are_listed_until_they_are_settled(open_tab, serve, tmp_pat
     assert tab.shown() == list(wrong)
     tab.page.go_back()
     tab.page.get_by_role("link", name="4 images").click()
-    expect(tab.page.locator(".grid .tile")).to_have_text(["c0?c1"] * 4)
+    expect(tab.page.locator(".grid .caption")).to_have_text(["c0?", "c1"] * 4)
     *corrected, kept = tab.shown()
     tab.press("Home", "1", "1", "1", "2")
     tab.wait_until_saved()
