@@ -130,8 +130,9 @@ def test_the_viewer_is_large_zooms_steps_and_leaves_the_classes_in_reach(tab, ta
 def test_long_names_that_begin_alike_can_be_told_apart(open_tab, serve, images, table):
     write_labels(table, dict(zip(true_labels(images), LONG, strict=False)))
     tab = open_tab(serve(images))
-    captions = tab.page.locator(".caption.given").all_inner_texts()
-    assert len({caption[:16] for caption in captions}) == len(LONG)
+    captions = tab.page.locator(".caption.given")
+    assert len({caption[:20] for caption in captions.all_inner_texts()}) == len(LONG)
+    assert captions.first.evaluate("(each) => each.clientHeight") > 28
     assert LONG[3] in tab.tile("across/across03.png").get_attribute("title")
     for name in tab.page.locator("#classes .give span").all():
         assert name.evaluate("(each) => each.scrollWidth <= each.parentNode.clientWidth")

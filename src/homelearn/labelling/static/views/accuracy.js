@@ -54,7 +54,7 @@ export function Accuracy({ estimate, counts, class_ids: ids }) {
   return html`
     <h1>${accuracyText(estimate)}</h1>
     <p>${note(estimate)}</p>
-    <div class="wide">
+    <div class="wide tall">
       <table class="figures">
         <tr>
           <th>Class</th><th>Labels</th><th>Predicted</th>

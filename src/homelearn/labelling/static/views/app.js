@@ -26,7 +26,7 @@ function Status() {
   const { labelled, accepted } = counts();
   const saved = outbox.length ? (failure ? "Not saved" : "Saving…") : failure ? "Not connected" : "Saved";
   return html`
-    <span id="facts" title=${server.data}>${number(labelled)} of ${number(imageNames().length)} labelled${accepted > 0 && `, ${number(accepted)} accepted`}</span>
+    <span id="facts" title=${server.data}>${number(labelled)} of ${number(imageNames().length)}<span> labelled${accepted > 0 && `, ${number(accepted)} accepted`}</span></span>
     <span id="saved" class=${failure && "bad"} title=${server.table}>${server.read_only ? "Read-only" : saved}</span>
     ${hasPictures() && html`<${Display} />`}
     <button aria-label="Keys" title="Keys" onClick=${() => open("help")}>?</button>

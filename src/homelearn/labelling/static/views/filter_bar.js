@@ -49,7 +49,7 @@ function Chips() {
 
 export function FilterBar() {
   const { filter, list } = state;
-  const each = (prefix) => [...classes().values()].map(({ id, short }) => [id, `${prefix}${short}`]);
+  const each = (prefix) => [...classes().values()].map(({ id, name }) => [id, `${prefix}${name}`]);
   const labels = [["", "Any label"], ["none", "No label"], ["any", "Labelled"], ["skipped", "Skipped"], ["doubted", "Probably wrong"]];
   if (state.book.lost.count || filter.label === "lost") labels.push(["lost", "Saved over"]);
   const sources = [["", "Any source"], ["eye", "Given by eye"], ["chosen", "Chosen"], ["random", "Random"], ["accepted", "Accepted"]];

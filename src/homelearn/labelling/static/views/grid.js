@@ -4,7 +4,7 @@ import { listed } from "../state/places.js";
 import { state, update } from "../state/store.js";
 import { Component, createRef } from "../vendor/preact.js";
 import { html } from "./html.js";
-import { Tile } from "./tile.js";
+import { captionHeight, Tile } from "./tile.js";
 
 const GAP = 8;
 const SPARE_ROWS = 1;
@@ -27,7 +27,7 @@ export class Grid extends Component {
     const { columns, pitch, height, speed, offset } = this.layout();
     const { list, selection, gridShape } = state;
     let top = list === this.list ? offset : 0;
-    const place = [selection.cursor, selection.images, columns];
+    const place = [selection.cursor, selection.images, columns, pitch];
     const hasMoved = place.some((each, index) => each !== this.place?.[index]);
     if (hasMoved && selection.images.length && height) {
       const row = Math.floor(listed().indexOf(selection.cursor) / columns);
@@ -44,21 +44,21 @@ export class Grid extends Component {
   layout() {
     const { clientWidth: width = 0, clientHeight: height = 0, scrollTop = 0 } = this.frame.current ?? {};
     const columns = Math.max(1, Math.round((width - GAP) / (this.props.side + GAP)));
-    const pitch = Math.max(2 * GAP, Math.floor((width - GAP) / columns));
+    const side = Math.max(GAP, Math.floor((width - GAP) / columns) - GAP);
+    const pitch = side + captionHeight() + GAP;
     const full = Math.ceil(listed().length / columns) * pitch + GAP;
     const speed = full > MOST_HEIGHT ? (full - height) / (MOST_HEIGHT - height) : 1;
-    return { columns, pitch, height, full, speed, scrollTop, offset: scrollTop * speed };
+    return { columns, side, pitch, height, full, speed, scrollTop, offset: scrollTop * speed };
   }
 
   render() {
-    const { columns, pitch, height, full, scrollTop, offset } = this.layout();
+    const { columns, side, pitch, height, full, scrollTop, offset } = this.layout();
     const first = columns * Math.max(0, Math.floor(offset / pitch) - SPARE_ROWS);
     const end = height && columns * (Math.ceil((offset + height) / pitch) + SPARE_ROWS);
-    const side = pitch - GAP;
     const tiles = listed().slice(first, end).map((image, index) => {
-      const left = GAP + ((first + index) % columns) * pitch;
+      const left = GAP + ((first + index) % columns) * (side + GAP);
       const top = GAP + Math.floor((first + index) / columns) * pitch + scrollTop - offset;
-      const place = { left: `${left}px`, top: `${top}px`, width: `${side}px`, height: `${side}px` };
+      const place = { left: `${left}px`, top: `${top}px`, width: `${side}px` };
       return html`<${Tile} key=${image} image=${image} place=${place} side=${side} />`;
     });
     const { images, cursor } = state.selection;

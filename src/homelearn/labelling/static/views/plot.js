@@ -6,14 +6,12 @@ import { loaded, state } from "../state/store.js";
 import { Component, createRef } from "../vendor/preact.js";
 import { colourAt } from "./colours.js";
 import { html } from "./html.js";
-import { Picture } from "./picture.js";
-import { Caption } from "./tile.js";
+import { Card } from "./tile.js";
 
 const MARGIN = 0.04;
 const MOST_ZOOM = 60;
 const REACH = 8;
 const MOST_RINGED = 300;
-const PREVIEW = 128;
 const GREY = "#8b949e";
 
 export class Plot extends Component {
@@ -140,11 +138,11 @@ export class Plot extends Component {
   /** On the side of its point that has more room. */
   preview(image) {
     const place = this.placeOf(loaded("map").x[image], loaded("map").y[image]);
-    const shift = (share) => `${parseFloat(share) > 50 ? -PREVIEW - REACH : REACH}px`;
-    const style = { ...place, width: `${PREVIEW}px`, translate: `${shift(place.left)} ${shift(place.top)}` };
+    const shift = (share) => (parseFloat(share) > 50 ? `calc(-100% - ${REACH}px)` : `${REACH}px`);
+    const style = { ...place, translate: `${shift(place.left)} ${shift(place.top)}` };
     return html`
       <div key=${image} class="tile preview" role="tooltip" aria-label=${imageNames()[image]} style=${style}>
-        <${Picture} image=${image} /><${Caption} image=${image} />
+        <${Card} image=${image} />
       </div>
     `;
   }

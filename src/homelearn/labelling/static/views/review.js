@@ -56,7 +56,7 @@ const acceptable = derived(
 function Accepting() {
   const { filter, images, tested, right } = acceptable();
   const set = (parts) => update({ accepting: { ...state.accepting, ...parts } });
-  const options = [["", "Every class"], ...[...classes().values()].map(({ id, short }) => [id, short])];
+  const options = [["", "Every class"], ...[...classes().values()].map(({ id, name }) => [id, name])];
   return html`
     <section>
       <h2>Accept predictions</h2>

@@ -38,6 +38,7 @@ export function Sidebar() {
         <button onClick=${() => openPicker()} disabled=${!state.selection.images.length}>Find <kbd>Space</kbd></button>
         <button onClick=${openNewClass}>New <kbd>N</kbd></button>
       </div>
+      ${!all.length && html`<small>None yet. Name them now, or as they turn up.</small>`}
       <ol id="classes">${all.map((each) => html`<${ClassRow} key=${each.id} labelClass=${each} />`)}</ol>
       ${estimate && html`<a id="accuracy" href="#review" aria-busy=${!isCurrent("predictions")}>${accuracyText(estimate)}</a>`}
       ${all.length <= MOST_CLASSES_BESIDE_KEYS && html`<${KeyList} keys=${HELP.slice(0, KEYS_SHOWN)} />`}

@@ -2,8 +2,7 @@
 
 import { imageNames } from "../state/book.js";
 import { html } from "./html.js";
-import { Picture } from "./picture.js";
-import { Caption } from "./tile.js";
+import { Card } from "./tile.js";
 
 /** Only the first takes the focus, so that Tab gets past. */
 export const Strip = ({ images, onPick, hasCaptions = true }) => html`
@@ -11,7 +10,7 @@ export const Strip = ({ images, onPick, hasCaptions = true }) => html`
     ${images.map(
       (image, index) => html`
         <button key=${image} class="tile" title=${imageNames()[image]} tabindex=${index ? -1 : 0} onClick=${() => onPick(image)}>
-          <${Picture} image=${image} />${hasCaptions && html`<${Caption} image=${image} />`}
+          <${Card} image=${image} hasCaption=${hasCaptions} />
         </button>
       `,
     )}

@@ -1,13 +1,15 @@
 // One image in a grid, and what is said of it.
 
-import { classOf, imageNames, isByEye, markOf } from "../state/book.js";
-import { percent } from "../state/names.js";
+import { classes, classOf, imageNames, isByEye, markOf } from "../state/book.js";
+import { fileName, percent } from "../state/names.js";
 import { doubts, predictionOf } from "../state/predictions.js";
 import { enlarge, extendTo, selected, selectOnly, toggle } from "../state/selection.js";
-import { state } from "../state/store.js";
+import { derived, state } from "../state/store.js";
 import { tinted } from "./colours.js";
 import { html } from "./html.js";
 import { Picture, SIDES } from "./picture.js";
+
+const MOST_IN_A_LINE = 12;
 
 /** Its label, or else its prediction. In the queue an accepted label is hidden, being one too. */
 export function captionOf(image) {
@@ -18,19 +20,32 @@ export function captionOf(image) {
     return { kind: "given", to: given, other, words: `${given.name}${other ? `, or is it ${other.name}?` : ""}` };
   }
   if (mark.note === "skipped") return { kind: "skipped", words: "Skipped" };
-  if (given && state.view !== "label") return { kind: "accepted", to: given, words: `${given.name}, accepted unchecked` };
+  if (given && state.view !== "label") return { kind: "accepted", to: given, note: "accepted", words: `${given.name}, accepted unchecked` };
   const { to, confidence, isUnfamiliar } = predictionOf(image) ?? {};
   if (!to) return { kind: "none", words: "No label" };
   const note = percent(confidence);
   return { kind: "predicted", to, note, words: `Predicted ${to.name}, ${note}${isUnfamiliar ? ", unlike every class" : ""}` };
 }
 
-export function Caption({ image }) {
+/** In pixels. It has two lines where any class needs them, and lies under the picture. */
+export const captionHeight = derived(
+  () => [classes()],
+  (classes) => ([...classes.values()].some(({ short }) => short.length > MOST_IN_A_LINE) ? 31 : 17),
+);
+
+/** What is inside a tile. */
+export function Card({ image, side, hasCaption = true }) {
   const { kind, to, other, note, words } = captionOf(image);
-  if (kind === "none") return null;
+  const text = to?.short ?? (kind === "none" ? fileName(imageNames()[image]) : words);
+  const wordBreak = text.length > 1.5 * MOST_IN_A_LINE ? "break-all" : "normal";
+  const style = { ...(to && tinted(to)), height: `${captionHeight()}px`, wordBreak };
   return html`
-    ${other && html`<span class="caption other" style=${tinted(other)}><span>${other.short}</span>?</span>`}
-    <span class="caption ${kind}" style=${to && tinted(to)}><span>${to?.short ?? words}</span>${kind === "accepted" ? "✓" : note}</span>
+    <span class="frame">
+      <${Picture} image=${image} side=${side} />
+      ${other && html`<span class="caption other" style=${tinted(other)}>${other.short}?</span>`}
+      ${hasCaption && note && html`<small>${note}</small>`}
+    </span>
+    ${hasCaption && html`<span class="caption ${kind}" style=${style}>${text}</span>`}
   `;
 }
 
@@ -49,8 +64,7 @@ export function Tile({ image, place, side }) {
       aria-label=${name} aria-selected=${selected().has(image)} title="${name}\n${captionOf(image).words}"
       onClick=${(event) => onClick(event, image)} onDblClick=${(event) => event.ctrlKey || event.shiftKey || enlarge(image)}
     >
-      <${Picture} image=${image} side=${side > 1.2 * SIDES.small ? 2 * SIDES.small : SIDES.small} />
-      <${Caption} image=${image} />
+      <${Card} image=${image} side=${side > 1.2 * SIDES.small ? 2 * SIDES.small : SIDES.small} />
     </div>
   `;
 }
