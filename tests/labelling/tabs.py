@@ -11,9 +11,6 @@ from playwright.sync_api import expect
 
 expect.set_options(timeout=30_000)
 
-# Firefox cannot be told of any of these.
-AS_IT_IS = dict.fromkeys(("color_scheme", "reduced_motion", "forced_colors", "contrast"), "null")
-
 # Each entry of `drops` loses the next action's "request", or its "answer".
 _DROPPING = """
 window.drops = [];
@@ -28,7 +25,7 @@ window.fetch = async (address, request) => {
 
 
 def new_window(browser, width=1280, height=900):
-    window = browser.new_context(viewport={"width": width, "height": height}, **AS_IT_IS)
+    window = browser.new_context(viewport={"width": width, "height": height})
     window.set_default_timeout(30_000)
     window.add_init_script(_DROPPING)
     return window
