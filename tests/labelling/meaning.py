@@ -46,8 +46,9 @@ class Meaning:
 
     def do(self, tab, marks, names=(), is_of_images=True):
         step = self._change(tab, marks, dict(names), is_of_images)
-        self.done.append(step)
-        self.undone.clear()
+        if step.marks or step.names:
+            self.done.append(step)
+            self.undone.clear()
 
     def label(self, tab, images, name, is_single):
         """A new label's source is "?" until `learn_sources`, as only the queue knows its draws."""
@@ -55,8 +56,9 @@ class Meaning:
         marks = {}
         for image in images:
             old = self.marks[image]
-            if is_single or old.kind != kind:
-                note = "confirmed" if is_single and old.is_by_eye else ""
+            is_same = old.is_by_eye and old.kind == kind
+            if is_single or not is_same:
+                note = "confirmed" if is_same else ""
                 marks[image] = Mark(kind, old.source if old.is_by_eye else "?", note)
         self.do(tab, marks, {kind: name})
 

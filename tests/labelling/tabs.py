@@ -67,7 +67,7 @@ class Tab:
         self.page = window.new_page()
         self.faults = []
         """Errors of its scripts, and requests to any other address."""
-        self.page.on("pageerror", self.faults.append)
+        self.page.on("pageerror", lambda error: self.faults.append(error))
         self.page.on("request", lambda r: r.url.startswith((address, "data:")) or self._fault(r))
         self.page.on("dialog", lambda dialog: dialog.accept())
         self.page.goto(f"{address}#{view}")

@@ -107,6 +107,12 @@ def test_a_cluster_leads_to_its_images(open_tab, serve, images):
     name = (tile := tab.page.locator("section .tile").nth(1)).get_attribute("title")
     tile.click()
     assert tab.selected() == [name] == tab.shown()[1:2]
+    tab.visit("Look")
+    tile.dblclick(delay=50)
+    assert tab.selected() == [name]
+    tab.visit("Review")
+    tab.page.go_back()
+    expect(tab.tile(name)).to_have_attribute("aria-selected", "true")
 
 
 def test_the_viewer_is_large_zooms_steps_and_leaves_the_classes_in_reach(tab, table):
@@ -229,7 +235,7 @@ def test_a_tiled_picture_is_decoded_once_for_all_its_tiles(
     write_labels(table, {"a.png": "field"})
     tab.says("#facts", "36 of 36")
     tab.press("Home", "0")
-    tab.says("#message", "has the label of its whole image")
+    tab.says("#alerts", "has the label of its whole image")
     tab.name_classes("road")
     tab.wait_until_saved()
     assert labels_in(table) == {"a.png": "field", "a.png#x=0,y=0": "road"}

@@ -44,6 +44,17 @@ def test_a_table_that_cannot_be_written_is_named_and_written_later(tab, table, m
     assert labels_in(table) == {FIRST: "a"}
 
 
+def test_a_table_that_is_moved_away_is_not_begun_anew(open_tab, serve, images, table):
+    write_labels(table, {SECOND: "a"})
+    tab = open_tab(serve(images))
+    moved = table.rename(table.with_name("moved.csv"))
+    tab.press("Home", "1")
+    tab.says("#alerts", "Not saved: 1 change")
+    moved.rename(table)
+    tab.wait_until_saved()
+    assert labels_in(table) == {FIRST: "a", SECOND: "a"}
+
+
 def test_two_commands_on_one_table_follow_each_other(open_tab, serve, images, table):
     one, other = open_tab(serve(images)), open_tab(serve(images))
     one.name_classes("b", "a")

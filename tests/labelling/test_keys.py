@@ -35,6 +35,8 @@ def test_typing_is_never_a_shortcut(tab, table):
     tab.type(" unripe\n")
     tab.tile(FIRST).dblclick()
     tab.name_classes("mosaic virus 1")
+    tab.visit("Review")
+    tab.type(" pasture\n")
     tab.press("Escape", "/")
     tab.type("us 1 n 0")
     tab.wait_until_saved()
@@ -69,7 +71,7 @@ def test_undo_returns_to_the_image_and_says_what_it_undid(view, tab, table):
     tab.press("Home")
     (first,) = tab.selected()
     tab.press("1", "u")
-    tab.says("#message", f"Undid: {first.split('/')[1]} → wrong")
+    tab.says("#message", f"Undid: {first} → wrong")
     assert tab.selected() == [first]
     tab.press("2")
     tab.wait_until_saved()
@@ -214,3 +216,48 @@ def test_replacing_several_labels_asks_first(tab, table):
     tab.press("a", "0", "Escape")
     tab.wait_until_saved()
     assert list(labels_in(table).values()) == ["a"] * 2 + ["b"] * 40
+
+
+def test_a_label_from_another_tab_under_the_cursor_is_not_replaced_unasked(open_tab, serve, images):
+    one, other = (open_tab(page, "label") for page in [serve(images)] * 2)
+    one.name_classes("a", "b")
+    one.press("1")
+    other.says("#facts", "1 of 42")
+    other.press("2")
+    other.says("dialog", "1 of them has another label")
+
+
+def test_only_a_class_that_is_shown_is_taken_and_a_void_key_is_no_step(
+    open_tab, serve, images, table
+):
+    labels = true_labels(images, "*/*1?.png") | {FIRST: "down"}
+    write_labels(table, labels)
+    tab = open_tab(serve(images))
+    tab.wait_for_predictions()
+    tab.press("Home", "y")
+    tab.says("#message", "No class is proposed")
+    tab.press("ArrowRight", "y", "u", "0", "Shift+U")
+    tab.wait_until_saved()
+    assert labels_in(table) == labels | {SECOND: "across"}
+
+
+def test_a_control_that_the_mouse_used_gives_the_keys_back(tab, table):
+    tab.name_classes("a")
+    control = tab.page.get_by_label("Label", exact=True)
+    control.dispatch_event("pointerdown")
+    control.focus()
+    tab.choose("Label", "No label")
+    tab.press("ArrowRight")
+    tab.page.get_by_text("Contrast").click()
+    tab.page.get_by_label("Brightness").click()
+    tab.press("1", "Escape")
+    expect(tab.page.get_by_label("Brightness")).to_be_hidden()
+    tab.wait_until_saved()
+    assert labels_in(table) == {FIRST: "a"}
+
+
+def test_a_refused_label_stays_on_show(tab):
+    tab.name_classes("a")
+    tab.press("Home")
+    tab.type(" -1\n1")
+    tab.says("#alerts", "would not be read as a class")

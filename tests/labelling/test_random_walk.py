@@ -102,10 +102,11 @@ class Walk:
 
     def labelled(self, images, name):
         """Answers the page's question, if it has one."""
-        labels = self.meant.labels()
-        others = [i for i in images if self.meant.marks[i].is_by_eye and labels[i] != name]
+        labels, marks = self.meant.labels(), self.meant.marks
+        shown = [i for i in images if marks[i].is_by_eye or (labels[i] and not self.was_in_queue)]
+        others = [i for i in shown if labels[i] != name or not marks[i].is_by_eye]
         is_single = len(images) == 1
-        if others and not is_single:
+        if others and (not is_single or self.tab.page.locator("dialog").count()):
             if self.random.random() < 0.2:
                 return self.tab.press("Escape")
             self.tab.press("Enter")
@@ -281,7 +282,7 @@ class Walk:
         lost = {}
         for image, name in self.column("label").items():
             mark = self.mark_in_table(name, sources[image])
-            if mark.kind == given[image].kind:
+            if mark.kind == given[image].kind and mark.is_by_eye >= given[image].is_by_eye:
                 self.meant.marks[image] = mark._replace(note=given[image].note)
             else:
                 lost[image] = mark

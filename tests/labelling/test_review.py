@@ -65,7 +65,8 @@ def test_accepted_predictions_are_marked_never_scored_and_exported(open_tab, ser
     sure |= {path: name for path, name, _ in answers if name == "c2"}
     sources = labels_in(table, "label_source")
     assert {p: name for p, name in labels_in(table).items() if sources[p] == "accepted"} == sure
-    assert int(re.search(r"\d+", tab.page.locator("h1").inner_text())[0]) <= round(before.accuracy)
+    left, figure, *_ = map(int, re.findall(r"\d+", tab.page.locator("h1").inner_text()))
+    assert (left, figure <= round(before.accuracy)) == (540 - len(sure), True)
 
     tab.button("Save predictions").click()
     tab.says("#results", "Saved")

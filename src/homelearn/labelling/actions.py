@@ -120,9 +120,9 @@ class Actor:
                     plan.left += 1
                 elif group.is_accepted:
                     plan.marks[name] = Mark(class_id, "accepted")
-                elif is_single or old.class_id != class_id:
+                elif is_single or old.class_id != class_id or not old.is_by_eye:
                     source = _source(old, is_drawn=action.in_queue and image in self.drawn)
-                    is_confirmed = is_single and old.is_by_eye
+                    is_confirmed = old.is_by_eye and old.class_id == class_id
                     plan.marks[name] = Mark(class_id, source, "confirmed" if is_confirmed else "")
         return plan
 

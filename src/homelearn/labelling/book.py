@@ -45,6 +45,7 @@ class Book:
         """As the table's own rows have them, so a tile has not that of its image."""
         self.lost: dict[str, Mark] = {}
         """The marks that were given here, and that another program has saved over."""
+        self.table_revision, self.join = table.revised()
         self._images = images
         self._journal = Journal(table.path)
         self._outside_edits = -1
@@ -90,7 +91,7 @@ class Book:
         written = {
             name: mark
             for name, mark in marks.items()
-            if mark[:2] != self.mark(name)[:2] or mark.class_id in renamed
+            if mark.in_table != self.mark(name).in_table or mark.class_id in renamed
         }
         changed = {
             name: mark
@@ -136,7 +137,9 @@ class Book:
         for name, (mark, replaced) in self.memory.given.items():
             now = self.mark(name)
             if now.class_id == mark.class_id:
-                if mark.note:
+                if mark.is_by_eye and not now.is_by_eye:
+                    self.lost[name] = mark
+                elif mark.note:
                     self.marks[name] = now._replace(note=mark.note)
             elif not self.knows(name):
                 continue

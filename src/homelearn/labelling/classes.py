@@ -12,8 +12,8 @@ from homelearn.errors import HomelearnError
 from homelearn.labelling.steps import Classes, LabelClass, new_id
 
 DEALT_KEYS = "123456789"
-# The other letters are the page's own.
-KEYS = [*DEALT_KEYS, "0", *"bcdefghijkmopqtvwxz"]
+# The other letters are shortcuts in static/keys.js.
+KEYS = [*DEALT_KEYS, "0", *"bcdefghijklmopqtvwxz"]
 
 
 def clean_name(text: str) -> str:

@@ -79,7 +79,8 @@ def label(
     options = TableOptions.of(table)
     for_data = options_for_data(options, labels, data)
     collection = open_collection(run, data, device, network, for_data)
-    session = Session(collection, _open_table(Path(labels), collection, options))
+    file = _open_table(Path(labels), collection, options)
+    session = Session(collection, file)
     page = Page(session, port)
     print(page, flush=True)
     try:
@@ -90,7 +91,8 @@ def label(
         page.stop()
         raise
     if wait:
-        log.info(f"Each label is saved in {labels} at once. Ctrl-C stops the page.")
+        saving = "" if file.why_unwritable() else f"Each label is saved in {labels} at once. "
+        log.info(f"{saving}Ctrl-C stops the page.")
         with suppress(KeyboardInterrupt):
             while page.is_serving:
                 time.sleep(0.2)

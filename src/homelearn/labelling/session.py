@@ -26,6 +26,11 @@ _OUTCOMES_KEPT = 200
 
 
 class Session:
+    # These need the embeddings, which `load` waits for.
+    _actor: Actor
+    _mirror: Mirror
+    _unreadable: list[str]
+
     def __init__(self, collection: Collection, table: LabelFile) -> None:
         self.is_ready = False
         self._collection = collection

@@ -24,11 +24,15 @@ Classes = dict[str, LabelClass]
 
 
 class Mark(NamedTuple):
-    """All that is said of an image. The table holds the first two."""
+    """All that is said of an image."""
 
     class_id: str | None = None
     source: LabelSource | None = None
     note: Literal["", "skipped", "confirmed"] = ""
+
+    @property
+    def in_table(self) -> tuple[str | None, LabelSource | None]:
+        return self.class_id, self.source
 
     @property
     def is_by_eye(self) -> bool:

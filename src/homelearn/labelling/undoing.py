@@ -32,7 +32,7 @@ def _restore_marks(plan: Plan, step: Step, book: Book) -> None:
             continue
         has_class = change.before.class_id is None or change.before.class_id in plan.classes
         for name in change.images:
-            if has_class and book.mark(name)[:2] == change.after[:2] and book.knows(name):
+            if has_class and book.mark(name).in_table == change.after.in_table and book.knows(name):
                 plan.marks[name] = change.before
             else:
                 plan.left += 1

@@ -109,6 +109,8 @@ class LabelFile:
         # The bytes are compared, since two changes within a clock's tick can leave one stamp.
         is_new = self._may_be_new and not (self.path.exists() and self.path.stat().st_size)
         content = self._new_header() if is_new else self.path.read_bytes()
+        # A table that was there and has gone must not be begun anew.
+        self._may_be_new = is_new
         if content == self._content:
             return
         table = read_table(self.path, content, self._options)
@@ -151,6 +153,7 @@ class LabelFile:
         table = editor.table()
         join = self._joined(table, targets)
         write_whole(self.path, content)
+        self._may_be_new = False
         self._adopt(content, table, targets, join)
 
     def _new_header(self) -> bytes:

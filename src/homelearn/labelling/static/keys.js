@@ -1,5 +1,6 @@
 // The only place that handles keys. In a field or a dialog, no key is a shortcut.
 
+import { closeMenus } from "./focus.js";
 import { classes, classWithKey } from "./state/book.js";
 import { label, redo, skip, takePrediction, undo } from "./state/commands.js";
 import { open, openNewClass, openPicker, stepInPicker } from "./state/dialogs.js";
@@ -15,8 +16,8 @@ export const HELP = [
   ["S", "Skip, or take a skip back"],
   ["U", "Undo; with Shift, redo"],
   ["Enter", "Enlarge, with similar images"],
-  ["0 or Delete", "Take the label away"],
-  ["Y", "Take the predicted class"],
+  ["Delete", "Take the label away. So does 0, unless a class has that key."],
+  ["Y", "Take the class that is proposed"],
   ["Arrows", "Move; with Shift, extend the selection. Home, End and the page keys go further."],
   ["A", "Select all that match"],
   ["Esc", "Leave the viewer or a field, or select nothing"],
@@ -32,8 +33,8 @@ const PANS = { ArrowLeft: [0.2, 0], ArrowRight: [-0.2, 0], ArrowUp: [0, 0.2], Ar
 
 // Held down, these would reach images that nobody has seen.
 const ONCE = {
+  // Also on a button, and where nothing can be selected: a name follows it.
   " ": () => openPicker(),
-  l: () => openPicker(),
   n: openNewClass,
   s: skip,
   u: (event) => (event.shiftKey ? redo() : undo()),
@@ -60,12 +61,12 @@ export function onKey(event) {
 function commandFor(event) {
   const key = keyOf(event);
   if (state.dialog) return inDialog(key, event);
+  if (key === "Escape" && document.querySelector(".menu[open]")) return () => closeMenus();
   if (event.target.matches("input, select")) return inField(key, event.target);
   if (event.ctrlKey || event.metaKey) return event.repeat ? null : WITH_CONTROL[key];
   if (key === "Enter" && event.target.matches("button, a, summary")) return event.repeat ? () => {} : null;
-  // Wherever images can be selected, Space opens the picker, even on a button: a name follows it.
-  const scrolls = !hasGrid() && state.view !== "label" && (key === " " || key in moves());
-  if (scrolls) return null;
+  const scrolls = !hasGrid() && state.view !== "label";
+  if (scrolls && key in moves()) return null;
   if (event.shiftKey && state.zoom.scale > 1 && key in PANS) return () => pan(...PANS[key]);
   if (key in moves()) return () => moveAndFocus(moves()[key], event.shiftKey);
   if ("+=-".includes(key)) return () => resize(key === "-" ? -1 : 1);
@@ -89,8 +90,8 @@ function moves() {
 
 function forClass(key) {
   // Whoever types 12 for the class of that name must not give out the classes 1 and 2.
-  const beginsNumber = /^\d$/.test(key) && [...classes().values()].some(({ name }) => /^\d\d+$/.test(name) && name[0] === key);
-  if (beginsNumber) return () => openPicker(key);
+  const isNumber = (each) => /^\d\d+$/.test(each.name) && each.name[0] === key && (!each.key || classWithKey(key)?.name === key);
+  if ([...classes().values()].some(isNumber)) return () => openPicker(key);
   const to = classWithKey(key);
   return to && (() => label(to));
 }

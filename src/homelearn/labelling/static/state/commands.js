@@ -1,9 +1,9 @@
 // What keys and buttons do to labels. Each shows at once, and goes to the outbox.
 
 import { BLANK, classes, classWithKey, history, imageNames, isByEye, markOf } from "./book.js";
-import { counted, fileName } from "./names.js";
+import { counted, shortPath } from "./names.js";
 import { returnTo } from "./places.js";
-import { predictionOf } from "./predictions.js";
+import { predictionOf, proposalFor } from "./predictions.js";
 import { advance, needsLabel, selectNone } from "./selection.js";
 import { ask } from "./server.js";
 import { complain, say, state, update } from "./store.js";
@@ -11,7 +11,7 @@ import { newId, send, syncNow, TAB } from "./sync.js";
 
 const DEALT_KEYS = [..."123456789"];
 
-const some = (images) => (images.length === 1 ? fileName(imageNames()[images[0]]) : counted(images.length, "image"));
+const some = (images) => (images.length === 1 ? shortPath(imageNames()[images[0]]) : counted(images.length, "image"));
 
 /** The selected images, or none and the reason. */
 export function targets() {
@@ -31,10 +31,13 @@ export function newClass(name) {
 
 export const addClass = (to) => sendLabels([{ to, images: [] }], `New class ${to.name}`);
 
-/** `to` is a class, or null to take labels away. Among several images, it replaces none unasked. */
+/** `to` is a class, or null to take labels away. It replaces unasked only what was picked alone. */
 export function label(to, images = targets()) {
-  const replaced = images.filter((image) => isByEye(markOf(image)) && markOf(image).class_id !== to?.id);
-  if (images.length > 1 && replaced.length) update({ dialog: { kind: "replace", to, images, replaced } });
+  const isShown = (mark) => (state.view === "label" ? isByEye(mark) : mark.class_id !== null);
+  const replaced = images.filter((image) => isShown(markOf(image)) && !(isByEye(markOf(image)) && markOf(image).class_id === to?.id));
+  // Another tab may have labelled the image on which the page put the cursor.
+  const isMeant = images.length === 1 && (state.selection.isChosen || needsLabel(images[0]));
+  if (replaced.length && !isMeant) update({ dialog: { kind: "replace", to, images, replaced } });
   else if (images.length) labelNow(to, images, images.length > 1);
 }
 
@@ -57,9 +60,9 @@ export function labelNow(to, images, isOfSeveral) {
 export function takePrediction() {
   const images = targets();
   if (images.length > 1) return accept(images);
-  const prediction = images.length && predictionOf(images[0]);
-  if (prediction) label(prediction.to, images);
-  else if (images.length) complain("No prediction is shown for this image.");
+  const proposed = images.length && proposalFor(images[0]);
+  if (proposed) label(proposed, images);
+  else if (images.length) complain("No class is proposed for this image.");
 }
 
 export const isAcceptable = (image) => markOf(image).class_id === null && markOf(image).note !== "skipped" && predictionOf(image);
@@ -91,11 +94,16 @@ function sendLabels(groups, words) {
   const changes = groups.flatMap(({ to, images, is_accepted: isAccepted }) =>
     changesTo(images, (before) => {
       if (!to) return before.class_id ? BLANK : before;
-      if (!isSingle && before.class_id === to.id) return before;
+      const isSame = isByEye(before) && before.class_id === to.id;
+      if (isSame && (!isSingle || before.note)) return before;
       const source = isAccepted ? "accepted" : isByEye(before) ? before.source : "chosen";
-      return { class_id: to.id, source, note: isSingle && isByEye(before) ? "confirmed" : "" };
+      return { class_id: to.id, source, note: isSame ? "confirmed" : "" };
     }),
   );
+  if (!changes.length && groups.every(({ to }) => !to || classes().has(to.id))) {
+    say("That changes nothing.");
+    return true;
+  }
   return act({ kind: "label", groups, in_queue: state.view === "label", words }, changes);
 }
 
@@ -128,7 +136,7 @@ export const undo = (step = nextToReverse(history().done)) => reverse("undo", st
 export const redo = (step = nextToReverse(history().undone)) => reverse("redo", step, "Redid");
 
 function reverse(kind, step, verb) {
-  if (!step) return complain(`There is nothing to ${kind}.`);
+  if (!step || state.server.read_only) return complain(state.server.read_only || `There is nothing to ${kind}.`);
   const isAsLeft = (image, after) => markOf(image).class_id === after.class_id && isByEye(markOf(image)) === isByEye(after);
   const changes = step.changes?.map(({ before, after, images }) => ({
     before: after,

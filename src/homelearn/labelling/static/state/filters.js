@@ -1,7 +1,7 @@
 // A filter is an object of strings, as the address holds it. An image must pass each of its parts.
 
 import { allMarks, BLANK, imageNames, isByEye } from "./book.js";
-import { doubts } from "./predictions.js";
+import { doubts, isDoubted } from "./predictions.js";
 import { derived, loaded, state } from "./store.js";
 
 export const COLUMN = "column:";
@@ -34,7 +34,7 @@ const PARTS = {
       none: (mark) => mark.class_id === null,
       any: (mark) => mark.class_id !== null,
       skipped: (mark) => mark.note === "skipped",
-      doubted: (mark, image) => isByEye(mark) && mark.note !== "confirmed" && doubts().has(image),
+      doubted: isDoubted,
     };
     return byMark(tests[value] ?? ((mark) => mark.class_id === value));
   },

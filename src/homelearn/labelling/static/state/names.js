@@ -7,6 +7,8 @@ const WORD_BREAK = /[^\p{L}\p{N}]/u;
 export const number = (value) => value.toLocaleString("en");
 export const counted = (count, noun) => `${number(count)} ${noun}${count === 1 ? "" : "s"}`;
 export const percent = (share) => `${Math.floor(100 * share + 1e-6)}%`;
+/** Files in different folders often share a name. */
+export const shortPath = (path) => path.split("/").slice(-2).join("/");
 export const fileName = (path) => path.slice(path.lastIndexOf("/") + 1);
 
 /** Each long name without what it shares with others, so that its first letters tell it apart. */
@@ -42,8 +44,8 @@ export const folded = (text) => text.normalize("NFD").replace(/\p{M}/gu, "").toL
 
 /** As in a table, where only the shortest names differ by their case. */
 export function isSameName(a, b) {
-  const [first, second] = [a, b].map((name) => name.normalize().trim().replace(/\s+/g, " "));
-  return first === second || (first.length > 2 && first.toLowerCase() === second.toLowerCase());
+  const [first, second] = [a, b].map((name) => name.normalize().trim().replace(/\s+/g, " ").replace(/^(-?\d+)\.0$/, "$1"));
+  return first === second || (first.length > 2 && first.toUpperCase() === second.toUpperCase());
 }
 
 /** Those that hold every typed word, the likeliest first. The order depends on the names alone. */

@@ -22,12 +22,20 @@ export function addressOf(view, filter = {}) {
 
 export function followAddress() {
   const [view, query] = location.hash.slice(1).split("?");
-  enter(view in VIEWS ? view : "look", Object.fromEntries(new URLSearchParams(query)));
+  const selection = { ...NOTHING, awaited: view === "label" ? null : history.state?.selected };
+  enter(view in VIEWS ? view : "look", Object.fromEntries(new URLSearchParams(query)), { selection });
+}
+
+/** Going back then returns to the selected image. */
+export function pushAddress(address) {
+  history.replaceState({ selected: state.selection.images.length === 1 ? state.selection.images : [] }, "");
+  history.pushState(null, "", address);
 }
 
 /** `select` is "all", or the images to select once the list is there. */
 export function go(view, filter = {}, { select = null, isEnlarged = false, replaces = false } = {}) {
-  history[replaces ? "replaceState" : "pushState"](null, "", addressOf(view, filter));
+  if (replaces) history.replaceState(null, "", addressOf(view, filter));
+  else pushAddress(addressOf(view, filter));
   enter(view, filter, { selection: { ...NOTHING, awaited: select }, isEnlarged });
 }
 
@@ -49,11 +57,11 @@ export function returnTo(images) {
   const shown = new Set(listed());
   const absent = images.filter((image) => !shown.has(image));
   if (absent.length && images.length > MOST_BROUGHT) return;
-  if (absent.length && state.view !== "label") {
-    return go("images", { images: images.join(",") }, { select: images, isEnlarged: state.isEnlarged && images.length === 1 });
-  }
-  const queue = absent.length ? { ...state.queue, images: [...absent, ...state.queue.images] } : state.queue;
-  update({ queue, selection: chosen(images), isEnlarged: state.isEnlarged && images.length === 1 });
+  const isEnlarged = state.isEnlarged && images.length === 1;
+  if (state.view !== "label" && !state.list) return go("images", { images: images.join(",") }, { select: images });
+  const holder = state.view === "label" ? "queue" : "list";
+  const widened = listed().toSpliced(Math.max(0, listed().indexOf(state.selection.cursor)), 0, ...absent);
+  update({ ...(absent.length && { [holder]: { ...state[holder], images: widened } }), selection: chosen(images), isEnlarged });
 }
 
 export const chosen = (images, cursor = images[0] ?? null) => ({ images, cursor, anchor: cursor, isChosen: true });

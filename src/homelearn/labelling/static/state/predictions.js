@@ -1,6 +1,6 @@
 // The classifier's answers for single images.
 
-import { classOf } from "./book.js";
+import { classOf, isByEye, markOf } from "./book.js";
 import { derived, loaded, state } from "./store.js";
 
 const NONE = { classIdOf: () => undefined, confidences: [], unfamiliar: new Set() };
@@ -29,3 +29,13 @@ export const doubts = derived(
   () => [loaded("doubts")],
   (found) => new Map(found?.images.map((image, rank) => [image, found.class_ids[rank]])),
 );
+
+/** The class that an image's tile proposes, if any. */
+export function proposalFor(image) {
+  const mark = markOf(image);
+  if (state.view === "label" || mark.note) return null;
+  if (!isByEye(mark)) return classOf(mark.class_id) ?? predictionOf(image)?.to;
+  return state.filter.label === "doubted" && isDoubted(mark, image) ? classOf(doubts().get(image)) : null;
+}
+
+export const isDoubted = (mark, image) => isByEye(mark) && !mark.note && doubts().has(image) && doubts().get(image) !== mark.class_id;

@@ -2,7 +2,8 @@
 
 import { isByEye, markOf } from "./book.js";
 import { chosen, listed, stillMatching } from "./places.js";
-import { derived, NOTHING, state, UNZOOMED, update } from "./store.js";
+import { isDoubted } from "./predictions.js";
+import { complain, derived, NOTHING, state, UNZOOMED, update } from "./store.js";
 
 export const selected = derived(
   () => [state.selection.images],
@@ -12,7 +13,7 @@ export const selected = derived(
 /** An accepted prediction too is still to be seen. */
 export function needsLabel(image) {
   const mark = markOf(image);
-  if (state.filter.label === "doubted") return mark.note !== "confirmed";
+  if (state.filter.label === "doubted") return isDoubted(mark, image);
   return !isByEye(mark) && (mark.note !== "skipped" || state.filter.label === "skipped");
 }
 
@@ -31,7 +32,8 @@ export function extendTo(image) {
 }
 
 export function selectAll() {
-  const images = state.view === "label" ? listed().filter(needsLabel) : stillMatching();
+  if (state.view === "label") return complain("These are to be seen one by one. Select many in Images or Map.");
+  const images = stillMatching();
   update({ selection: chosen(images, state.selection.cursor ?? images[0]), isEnlarged: false });
 }
 
@@ -49,8 +51,9 @@ export function move(by, isExtending = false) {
   else selectOnly(to);
 }
 
-export function enlarge(image = state.selection.images.length ? state.selection.cursor : null) {
-  if (image !== null) update({ selection: chosen([image]), isEnlarged: true, zoom: UNZOOMED });
+export function enlarge() {
+  const { images, cursor } = state.selection;
+  if (images.length) update({ selection: chosen([selected().has(cursor) ? cursor : images[0]]), isEnlarged: true, zoom: UNZOOMED });
 }
 
 export const shrink = () => update({ isEnlarged: false, zoom: UNZOOMED });

@@ -10,6 +10,7 @@ export let state = {
   book: { revision: -1, classes: [], marks: [], done: [], undone: [], lost: { count: 0, images: [] }, labels_outside: {} },
   outbox: [],
   failure: "",
+  refusals: [],
   // By name, each with the `version` that was asked for, and a `value` or an `error`.
   loaded: {},
   saving: { isBusy: false, error: "" },

@@ -72,10 +72,14 @@ async function syncOnce() {
 }
 
 function report({ action, step }, { refusal, images, left }) {
-  if (state.dialog?.awaits === action.id) {
+  const isInDialog = state.dialog?.awaits === action.id;
+  if (isInDialog) {
     update({ dialog: refusal ? { ...state.dialog, awaits: null, error: refusal } : null });
   }
-  if (refusal) return complain(`Not done: ${step.words}. ${refusal}`);
+  if (refusal) {
+    complain(`Not done: ${step.words}`);
+    return update({ refusals: [...state.refusals, ...(isInDialog ? [] : [`Not done: ${step.words}. ${refusal}`])] });
+  }
   const isReversal = Boolean(action.step);
   if (isReversal && !step.changes && !state.selection.images.length) returnTo(images);
   if (!left) return;

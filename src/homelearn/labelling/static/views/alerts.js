@@ -2,7 +2,7 @@
 
 import { act } from "../state/commands.js";
 import { counted } from "../state/names.js";
-import { state } from "../state/store.js";
+import { state, update } from "../state/store.js";
 import { discardOutbox } from "../state/sync.js";
 import { FilterLink, html } from "./html.js";
 
@@ -17,7 +17,7 @@ function Named({ summary, count, names }) {
 function Failure() {
   const { failure, outbox } = state;
   const names = outbox.slice(0, MOST_LISTED).map(({ action, step }) => (action.step ? `${action.kind}: ${step.words}` : step.words));
-  const summary = `Not saved: ${counted(outbox.length, "change")}. The page keeps trying.`;
+  const summary = `Not saved: ${counted(outbox.length, "change")}. The page keeps trying. If the command was stopped, give ${outbox.length === 1 ? "it" : "them"} again on its new page.`;
   return html`
     <div class="alert bad" role="alert">
       <span>${failure}</span>
@@ -44,6 +44,12 @@ export function Alerts() {
   return html`
     <div id="alerts">
       ${state.failure && html`<${Failure} />`}
+      ${state.refusals.length > 0 && html`
+        <div class="alert bad" role="alert">
+          ${state.refusals.map((text) => html`<span>${text}</span>`)}
+          <button onClick=${() => update({ refusals: [] })}>Dismiss</button>
+        </div>
+      `}
       ${state.book.lost.count > 0 && html`<${Lost} ...${state.book.lost} />`}
       ${readOnly && html`<div class="alert">${readOnly} The page only shows them.</div>`}
       ${unmatched?.count + unreadable?.count > 0 && html`

@@ -1,10 +1,10 @@
 // The one dialog that is open. It lies over the classes, and leaves the selection in sight.
 
 import { HELP } from "../keys.js";
-import { classWithKey, counts, history, imageNames } from "../state/book.js";
+import { classWithKey, counts, history, imageNames, isByEye, markOf } from "../state/book.js";
 import { labelNow, redo, undo } from "../state/commands.js";
 import { actAndWait, amend, classNamed, close, pick, pickerOptions } from "../state/dialogs.js";
-import { counted, fileName, number } from "../state/names.js";
+import { counted, shortPath, number } from "../state/names.js";
 import { state } from "../state/store.js";
 import { Component, createRef } from "../vendor/preact.js";
 import { tinted } from "./colours.js";
@@ -19,7 +19,7 @@ const submitting = (command) => (event) => {
 };
 
 function Picker({ images, text, active, isNaming }) {
-  const target = images.length === 1 ? fileName(imageNames()[images[0]]) : counted(images.length, "image");
+  const target = images.length === 1 ? shortPath(imageNames()[images[0]]) : counted(images.length, "image");
   const title = isNaming ? `New class${images.length ? ` for ${target}` : ""}` : images.length ? `Label ${target}` : "No image is selected";
   const option = (each, index) => html`
     <li id="option-${index}" role="option" aria-selected=${index === active} style=${each.id && tinted(each)} onClick=${() => pick(each)}>
@@ -42,13 +42,13 @@ function Picker({ images, text, active, isNaming }) {
 function Replace({ to, images, replaced }) {
   const others = new Set(replaced);
   const rest = to ? images.filter((image) => !others.has(image)) : [];
-  const give = (images) => () => {
+  const give = (some) => () => {
     close();
-    labelNow(to, images, true);
+    labelNow(to, some, images.length > 1);
   };
   return html`
     <h2>${to ? `Label ${counted(images.length, "image")} as ${to.name}?` : `Take away ${counted(replaced.length, "label")}?`}</h2>
-    ${to && html`<p>${number(replaced.length)} of them ${replaced.length === 1 ? "has" : "have"} another label.</p>`}
+    ${to && html`<p>${number(replaced.length)} of them ${replaced.length === 1 ? "has" : "have"} another label${replaced.every((image) => isByEye(markOf(image))) ? "" : ", or one that is only accepted. It then counts as checked by eye"}.</p>`}
     ${rest.length > 0 && html`<button autofocus class="primary" onClick=${give(rest)}>Label only the other ${number(rest.length)}</button>`}
     <button autofocus class=${rest.length ? "" : "primary"} onClick=${give(images)}>${to ? `Replace ${counted(replaced.length, "label")}${rest.length ? " too" : ""}` : "Take away"}</button>
     <button onClick=${close}>Cancel</button>

@@ -10,9 +10,11 @@ import { Choice, html } from "./html.js";
 
 const MOST_COLUMNS_IN_LINE = 3;
 
-const Part = ({ name, title, options }) => html`
-  <${Choice} title=${title} value=${state.filter[name]} options=${options} onPick=${(value) => refine({ [name]: value })} />
-`;
+function Part({ name, title, options }) {
+  const value = state.filter[name] ?? "";
+  const gone = options.some(([each]) => each === value) ? [] : [[value, `${title}: no longer there`]];
+  return html`<${Choice} title=${title} value=${value} options=${[...options, ...gone]} onPick=${(value) => refine({ [name]: value })} />`;
+}
 
 const Field = ({ name, title, ...rest }) => html`
   <input aria-label=${title} value=${state.filter[name] ?? ""} onInput=${(event) => refine({ [name]: event.target.value })} ...${rest} />

@@ -1,10 +1,10 @@
 // What a key would act on, wherever the grid is scrolled to, and what the last one did.
 
 import { allMarks, history, imageNames, isByEye, markOf } from "../state/book.js";
-import { label, nextToReverse, redo, skip, takePrediction, undo } from "../state/commands.js";
+import { isAcceptable, label, nextToReverse, redo, skip, takePrediction, undo } from "../state/commands.js";
 import { open } from "../state/dialogs.js";
-import { counted, fileName, number } from "../state/names.js";
-import { predictionOf } from "../state/predictions.js";
+import { counted, shortPath, number } from "../state/names.js";
+import { proposalFor } from "../state/predictions.js";
 import { derived, state } from "../state/store.js";
 import { html, once } from "./html.js";
 import { hasPictures, Picture } from "./picture.js";
@@ -25,11 +25,11 @@ function Selection() {
     <div id="selection">
       ${hasPictures() && html`<${Picture} key=${image} image=${image} />`}
       <div>
-        <b title=${isSingle ? imageNames()[image] : null}>${isSingle ? fileName(imageNames()[image]) : `${counted(images.length, "image")} selected`}</b>
+        <b title=${isSingle ? imageNames()[image] : null}>${isSingle ? shortPath(imageNames()[image]) : `${counted(images.length, "image")} selected`}</b>
         <small>${isSingle ? captionOf(image).words : `${number(images.length - labelled)} to label, ${number(labelled)} labelled`}</small>
       </div>
     </div>
-    ${labelled < images.length && predictionOf(image) && html`<button onClick=${once(takePrediction)}>Accept <kbd>Y</kbd></button>`}
+    ${(isSingle ? proposalFor(image) : images.some(isAcceptable)) && html`<button onClick=${once(takePrediction)}>Accept <kbd>Y</kbd></button>`}
     ${labelled < images.length && html`<button onClick=${once(skip)}>${markOf(image).note === "skipped" ? "Unskip" : "Skip"} <kbd>S</kbd></button>`}
     ${labelled > 0 && html`<button onClick=${() => label(null)}>No label <kbd>Del</kbd></button>`}
   `;

@@ -10,6 +10,9 @@ export const html = htm.bind(h);
 /** The second click of a double one would act on the next image. */
 export const once = (command) => (event) => event.detail === 2 || command();
 
+/** A name such as AnnualCrop or early_blight then wraps between its words. */
+export const breakable = (name) => name.split(/(?<=\p{Ll})(?=\p{Lu})|(?<=_)(?!_)/u).map((part) => html`${part}<wbr />`);
+
 export const Notice = ({ kind = "", children }) => html`<p class="notice ${kind}">${children}</p>`;
 
 /** In place of something that the server has yet to give. */

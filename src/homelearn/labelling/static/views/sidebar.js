@@ -6,10 +6,10 @@ import { label } from "../state/commands.js";
 import { open, openNewClass, openPicker } from "../state/dialogs.js";
 import { isCurrent } from "../state/loading.js";
 import { counted, number } from "../state/names.js";
-import { loaded, state } from "../state/store.js";
+import { loaded } from "../state/store.js";
 import { accuracyText } from "./accuracy.js";
 import { tinted } from "./colours.js";
-import { FilterLink, html, once } from "./html.js";
+import { breakable, FilterLink, html, once } from "./html.js";
 
 const KEYS_SHOWN = 6;
 const MOST_CLASSES_BESIDE_KEYS = 8;
@@ -21,7 +21,7 @@ function ClassRow({ labelClass }) {
   const count = counts().byClass.get(id) ?? 0;
   return html`
     <li style=${tinted(labelClass)}>
-      <button class="give" title=${name} onClick=${once(() => label(labelClass))}>${key && html`<kbd>${key.toUpperCase()}</kbd>`}<span>${name}</span></button>
+      <button class="give" title=${name} onClick=${once(() => label(labelClass))}>${key && html`<kbd>${key.toUpperCase()}</kbd>`}<span>${breakable(name)}</span></button>
       <${FilterLink} filter=${{ label: id }} title="Show the ${counted(count, "image")} of ${name}">${number(count)}<//>
       <button class="edit" aria-label="Edit ${name}" title="Rename, merge or delete" onClick=${() => open("edit", { labelClass, name, classKey: key })}>✎</button>
     </li>
@@ -35,7 +35,7 @@ export function Sidebar() {
     <aside aria-label="Classes">
       <div class="bar">
         <h2>Classes</h2>
-        <button onClick=${() => openPicker()} disabled=${!state.selection.images.length}>Find <kbd>Space</kbd></button>
+        <button onClick=${() => openPicker()}>Find <kbd>Space</kbd></button>
         <button onClick=${openNewClass}>New <kbd>N</kbd></button>
       </div>
       ${!all.length && html`<small>None yet. Name them now, or as they turn up.</small>`}

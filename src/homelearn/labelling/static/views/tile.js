@@ -2,11 +2,11 @@
 
 import { classes, classOf, imageNames, isByEye, markOf } from "../state/book.js";
 import { fileName, percent } from "../state/names.js";
-import { doubts, predictionOf } from "../state/predictions.js";
+import { predictionOf, proposalFor } from "../state/predictions.js";
 import { enlarge, extendTo, selected, selectOnly, toggle } from "../state/selection.js";
 import { derived, state } from "../state/store.js";
 import { tinted } from "./colours.js";
-import { html } from "./html.js";
+import { breakable, html } from "./html.js";
 import { Picture, SIDES } from "./picture.js";
 
 const MOST_IN_A_LINE = 12;
@@ -16,7 +16,7 @@ export function captionOf(image) {
   const mark = markOf(image);
   const given = classOf(mark.class_id);
   if (isByEye(mark) && given) {
-    const other = state.filter.label === "doubted" && mark.note !== "confirmed" && classOf(doubts().get(image));
+    const other = proposalFor(image);
     return { kind: "given", to: given, other, words: `${given.name}${other ? `, or is it ${other.name}?` : ""}` };
   }
   if (mark.note === "skipped") return { kind: "skipped", words: "Skipped" };
@@ -45,14 +45,15 @@ export function Card({ image, side, hasCaption = true }) {
       ${other && html`<span class="caption other" style=${tinted(other)}>${other.short}?</span>`}
       ${hasCaption && note && html`<small>${note}</small>`}
     </span>
-    ${hasCaption && html`<span class="caption ${kind}" style=${style}>${text}</span>`}
+    ${hasCaption && html`<span class="caption ${kind}" style=${style}>${breakable(text)}</span>`}
   `;
 }
 
 function onClick(event, image) {
   if (event.shiftKey) extendTo(image);
   else if (event.ctrlKey || event.metaKey) toggle(image);
-  else selectOnly(image);
+  // The first click of a double one may have led here from another view, and chosen the image.
+  else if (event.detail < 2) selectOnly(image);
 }
 
 export function Tile({ image, place, side }) {
@@ -62,7 +63,7 @@ export function Tile({ image, place, side }) {
     <div
       id="image-${image}" class="tile ${isUnsaved ? "unsaved" : ""}" role="option" style=${place}
       aria-label=${name} aria-selected=${selected().has(image)} title="${name}\n${captionOf(image).words}"
-      onClick=${(event) => onClick(event, image)} onDblClick=${(event) => event.ctrlKey || event.shiftKey || enlarge(image)}
+      onClick=${(event) => onClick(event, image)} onDblClick=${(event) => event.ctrlKey || event.shiftKey || enlarge()}
     >
       <${Card} image=${image} side=${side > 1.2 * SIDES.small ? 2 * SIDES.small : SIDES.small} />
     </div>
