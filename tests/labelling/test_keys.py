@@ -181,7 +181,8 @@ def test_the_cursor_passes_finished_and_skipped_images_and_a_skip_lasts(
     for _ in range(5):
         tab.page.keyboard.down("1")
     tab.page.keyboard.up("1")
-    tab.page.locator("#classes .give").dblclick()
+    for count in (1, 2):
+        tab.page.locator("#classes .give").dispatch_event("click", {"detail": count})
     tab.wait_until_saved()
     assert list(labels_in(table)) == queue[1:5]
     page.stop()
