@@ -110,8 +110,7 @@ class Walk:
             if self.random.random() < 0.2:
                 return self.tab.press("Escape")
             self.tab.press("Enter")
-            images = [i for i in images if i not in others] if name else images
-            images = images or others
+            images = [i for i in images if name and i not in shown] or others
         if images and name:
             self.meant.label(self.tab, images, name, is_single)
         elif images:

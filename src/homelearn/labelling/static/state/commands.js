@@ -37,7 +37,8 @@ export function label(to, images = targets()) {
   const replaced = images.filter((image) => isShown(markOf(image)) && !(isByEye(markOf(image)) && markOf(image).class_id === to?.id));
   // Another tab may have labelled the image on which the page put the cursor.
   const isMeant = images.length === 1 && (state.selection.isChosen || needsLabel(images[0]));
-  if (replaced.length && !isMeant) update({ dialog: { kind: "replace", to, images, replaced } });
+  const unlabelled = to ? images.filter((image) => !isShown(markOf(image))) : [];
+  if (replaced.length && !isMeant) update({ dialog: { kind: "replace", to, images, replaced, unlabelled } });
   else if (images.length) labelNow(to, images, images.length > 1);
 }
 

@@ -39,9 +39,7 @@ function Picker({ images, text, active, isNaming }) {
   `;
 }
 
-function Replace({ to, images, replaced }) {
-  const others = new Set(replaced);
-  const rest = to ? images.filter((image) => !others.has(image)) : [];
+function Replace({ to, images, replaced, unlabelled: rest }) {
   const give = (some) => () => {
     close();
     labelNow(to, some, images.length > 1);
@@ -49,7 +47,7 @@ function Replace({ to, images, replaced }) {
   return html`
     <h2>${to ? `Label ${counted(images.length, "image")} as ${to.name}?` : `Take away ${counted(replaced.length, "label")}?`}</h2>
     ${to && html`<p>${number(replaced.length)} of them ${replaced.length === 1 ? "has" : "have"} another label${replaced.every((image) => isByEye(markOf(image))) ? "" : ", or one that is only accepted. It then counts as checked by eye"}.</p>`}
-    ${rest.length > 0 && html`<button autofocus class="primary" onClick=${give(rest)}>Label only the other ${number(rest.length)}</button>`}
+    ${rest.length > 0 && html`<button autofocus class="primary" onClick=${give(rest)}>Label only the ${number(rest.length)} without a label</button>`}
     <button autofocus class=${rest.length ? "" : "primary"} onClick=${give(images)}>${to ? `Replace ${counted(replaced.length, "label")}${rest.length ? " too" : ""}` : "Take away"}</button>
     <button onClick=${close}>Cancel</button>
   `;
