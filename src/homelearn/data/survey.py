@@ -78,6 +78,7 @@ class _Glance:
     """An even grid of the image's pixels, in its own type."""
     looks_transparent: bool | None
     """None unless the file calls its last band alpha."""
+    is_in_units: bool
 
     def without_alpha(self) -> "_Glance":
         if self.looks_transparent is None:
@@ -104,13 +105,7 @@ def survey(source: Source, indices: Sequence[int], axes: Axes = "auto") -> Surve
     usable_bands = (1, 3) if channels == 3 else (channels,)
     glances = [glance for glance in glances if glance.bands in usable_bands]
 
-    ranges = {}
-    for dtype in sorted({glance.dtype for glance in glances}, key=str):
-        alike = [glance for glance in glances if glance.dtype in _same_depth(dtype)]
-        lowest = min(glance.lowest for glance in alike)
-        highest = max(glance.highest for glance in alike)
-        ranges[dtype.name] = fitted_range(dtype, lowest, highest)
-
+    ranges = _ranges(glances)
     scaling = Preprocessing(_GLANCE_SIZE, channels, ranges, mean=(), std=())
     images = np.stack([scaling.prepare(Raster(glance.samples)) for glance in glances])
     mean = images.mean((0, 2, 3), dtype=np.float64)
@@ -132,9 +127,20 @@ def survey(source: Source, indices: Sequence[int], axes: Axes = "auto") -> Surve
     )
 
 
-def _same_depth(dtype: np.dtype[np.generic]) -> tuple[object, ...]:
-    """Scans of one set are signed or not by their values, and must share a scale."""
-    return (np.uint16, np.int16) if dtype in (np.uint16, np.int16) else (dtype,)
+def _ranges(glances: Sequence[_Glance]) -> dict[str, Range]:
+    """Scans of one set are signed or not, and whole or not, by their values. They share a scale."""
+    in_units = {glance.dtype for glance in glances if glance.is_in_units}
+    sixteen_bits = {np.dtype(np.uint16), np.dtype(np.int16)}
+    scans = in_units | sixteen_bits
+    ranges = {}
+    for dtype in sorted({glance.dtype for glance in glances}, key=str):
+        family = scans if dtype in scans else {dtype}
+        alike = [glance for glance in glances if glance.dtype in family]
+        widest = np.result_type(*{glance.dtype for glance in alike})
+        lowest = min(glance.lowest for glance in alike)
+        highest = max(glance.highest for glance in alike)
+        ranges[dtype.name] = fitted_range(widest, lowest, highest)
+    return ranges
 
 
 def _glance(item: object, axes: Axes) -> _Glance:
@@ -154,6 +160,7 @@ def _glance(item: object, axes: Axes) -> _Glance:
         highest=highest,
         samples=samples,
         looks_transparent=raster.looks_transparent() if raster.marks_alpha else None,
+        is_in_units=raster.is_in_units,
     )
 
 

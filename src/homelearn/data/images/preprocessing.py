@@ -58,15 +58,18 @@ class Preprocessing:
     def prepare(self, raster: Raster, size: int | None = None) -> Pixels:
         """(C, size, size) float32 in about 0..1. Nothing is clipped."""
         pixels = self.opaque(raster)
-        low, high = self.ranges.get(pixels.dtype.name) or self._other_range(pixels)
+        low, high = self.ranges.get(pixels.dtype.name) or self._other_range(pixels, raster)
         resized = _resize(_with_channels(pixels, self.channels), size or self.size)
         planes = resized.transpose(2, 0, 1).astype(np.float32)
         scaled: Pixels = (planes - low) / (high - low)
         return scaled
 
-    def _other_range(self, pixels: Pixels) -> Range:
+    def _other_range(self, pixels: Pixels, raster: Raster) -> Range:
         """For a type that training did not see."""
         name = pixels.dtype.name
+        deep_ranges = [span for trained, span in self.ranges.items() if trained != "uint8"]
+        if raster.is_in_units and deep_ranges:
+            return deep_ranges[0]
         if name in TYPE_RANGES:
             same_depth = _SAME_DEPTH.get(name, name)
             return self.ranges.get(same_depth, TYPE_RANGES[name])

@@ -66,6 +66,8 @@ class Raster:
     """The file calls its last band alpha. Many writers call any fourth band so."""
     reduced_from: tuple[int, int] | None = None
     """The full size, if the image was decoded at a smaller one."""
+    is_in_units: bool = False
+    """The file gives its values a scale, such as Hounsfield's, so their type says nothing."""
 
     @property
     def full_size(self) -> tuple[int, int]:
