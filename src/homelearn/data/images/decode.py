@@ -9,10 +9,11 @@ import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from functools import cache
+from importlib.metadata import version
 from typing import IO, Any
 
 import numpy as np
-import tifffile
 from PIL import Image, UnidentifiedImageError
 
 from homelearn.data.images.dicom import dicom_header, read_dicom
@@ -27,9 +28,12 @@ from homelearn.data.images.raster import (
     on_white,
     tidy,
 )
-from homelearn.data.images.tiff import TiffImage
+from homelearn.data.images.tiff import TiffImage, open_tiff
 from homelearn.data.options import Axes
 
+# Raise it when any file comes to give other samples, so that no stored row outlives the change.
+_VERSION = 2
+_LIBRARIES = ("pillow", "tifffile", "imagecodecs", "pydicom")
 # DICOM's signature ends last, after a preamble of 128 bytes.
 SIGNATURE_BYTES = 132
 _SIGNATURES = re.compile(
@@ -64,6 +68,11 @@ def decode(item: object, at_least: int | None = None, axes: Axes = "auto") -> Ra
         return replace(raster, samples=tidy(raster.samples))
 
 
+@cache
+def decoder_identity() -> list[object]:
+    return [_VERSION, *map(version, _LIBRARIES)]
+
+
 def read_header(item: object, axes: Axes = "auto") -> Header:
     with as_unreadable():
         if isinstance(item, Image.Image):
@@ -75,7 +84,7 @@ def read_header(item: object, axes: Axes = "auto") -> Header:
         with opened(item) as file:
             match format_of(file):
                 case "tiff":
-                    with tifffile.TiffFile(file) as tiff:
+                    with open_tiff(file) as tiff:
                         return TiffImage(tiff, axes).header()
                 case "dicom":
                     return dicom_header(file)
@@ -133,7 +142,7 @@ def as_unreadable() -> Iterator[None]:
 def _from_file(file: IO[bytes], at_least: int | None, axes: Axes) -> Raster:
     match format_of(file):
         case "tiff":
-            with tifffile.TiffFile(file) as tiff:
+            with open_tiff(file) as tiff:
                 image = TiffImage(tiff, axes)
                 if image.has_known_colours:
                     return image.whole()
@@ -180,9 +189,12 @@ def _npy_header(file: IO[bytes], axes: Axes) -> Header:
 
 
 def _open_heif(file: IO[bytes]) -> Any:
-    import pi_heif
+    try:
+        import pillow_heif
+    except ImportError:
+        raise UnreadableImage("HEIC needs the package pillow-heif") from None
 
-    return pi_heif.open_heif(file, convert_hdr_to_8bit=False)
+    return pillow_heif.open_heif(file, convert_hdr_to_8bit=False)
 
 
 def _read_heif(file: IO[bytes]) -> Raster:

@@ -1,11 +1,12 @@
 """TIFF, whole or by region. Samples, pages and channels all become bands."""
 
 import math
-from itertools import product
-from typing import Any
+from functools import cached_property
+from typing import IO, Any
 
 import numpy as np
 import tifffile
+from PIL import Image
 from tifffile import EXTRASAMPLE, PHOTOMETRIC
 
 from homelearn.data.images.raster import (
@@ -18,26 +19,38 @@ from homelearn.data.images.raster import (
     on_white,
     upright,
 )
+from homelearn.data.images.tiff_regions import Segments, region_of
 from homelearn.data.options import Axes
 
 _GDAL_NODATA = 42113
+_POSITION_AXES = "RM"
 _AS_STORED = (PHOTOMETRIC.MINISBLACK, PHOTOMETRIC.MINISWHITE, PHOTOMETRIC.RGB)
 _JPEG = (tifffile.COMPRESSION.JPEG, tifffile.COMPRESSION.OJPEG)
 # Another image of at most this share of the area is a preview or a slide's label.
 _PREVIEW_SHARE = 0.25
+_JPEG2000_CODESTREAM = b"\xff\x4f\xff\x51"
+# From the codestream's start: the step between the samples of its second band, along a row.
+_JPEG2000_SUBSAMPLING_OFFSET = 46
+
+
+def open_tiff(file: IO[bytes]) -> tifffile.TiffFile:
+    # Micro-Manager's own index would join every position's file into one stack.
+    return tifffile.TiffFile(file, is_mmstack=False)
 
 
 class TiffImage:
     def __init__(self, tiff: tifffile.TiffFile, axes: Axes) -> None:
-        if not tiff.series:
+        pictures = [series for series in _own_series(tiff) if not series.keyframe.is_mask]
+        if not pictures:
             raise UnreadableImage("the TIFF file holds no image")
         self._tiff = tiff
         self._axes = axes
-        sizes = [self._size(series) for series in tiff.series]
+        self._segments = Segments()
+        sizes = [self._size(series) for series in pictures]
         largest = max(sizes, key=math.prod)
         self.height, self.width = largest
         self._series: list[Any] = []
-        for series, size in zip(tiff.series, sizes, strict=True):
+        for series, size in zip(pictures, sizes, strict=True):
             if size == largest:
                 self._series.append(series)
                 is_allowed = series.dtype == self._series[0].dtype
@@ -45,7 +58,10 @@ class TiffImage:
                 is_allowed = self._is_preview(series, size)
             if not is_allowed:
                 raise UnreadableImage("holds several images of other sizes or depths: split it")
+        _check_one_place(tiff, self._series)
         self._page: Any = self._series[0].keyframe
+        masks = (series for series in tiff.series if series.keyframe.is_mask)
+        self._mask = next((series for series in masks if series.shape == largest), None)
         self._orientation = int(self._page.tags.valueof("Orientation", 1))
 
     @property
@@ -79,7 +95,7 @@ class TiffImage:
     def whole(self) -> Raster:
         self.header().check()
         parts = []
-        for series in self._series:
+        for series in self._with_mask:
             part = np.moveaxis(series.asarray(), self._image_axes(series), (0, 1))
             part = part.reshape(self.height, self.width, -1)
             parts.append(part)
@@ -88,12 +104,18 @@ class TiffImage:
     def region(self, top: int, left: int, height: int, width: int) -> Pixels:
         """As stored: `interpreted` gives any part of it its meaning."""
         Header(height, width, self._stored_bands, "").check()
-        pages = [page for series in self._series for page in series.pages]
-        return _as_bands([self._region_of(page, top, left, height, width) for page in pages])
+        pages = [page for series in self._with_mask for page in series.pages]
+        box = (top, left, height, width)
+        return _as_bands([region_of(page, *box, self._segments) for page in pages])
 
     @property
     def is_tiled(self) -> bool:
         return bool(self._page.is_tiled)
+
+    @property
+    def _with_mask(self) -> list[Any]:
+        """GDAL's mask of the pixels that hold data goes along as a last band."""
+        return self._series if self._mask is None else [*self._series, self._mask]
 
     @property
     def _stored_bands(self) -> int:
@@ -121,76 +143,15 @@ class TiffImage:
             return (0, 1) if band_axis(series.shape, self._axes) == 2 else (1, 2)
         return self._page_axes(series)
 
-    def _region_of(self, page: Any, top: int, left: int, height: int, width: int) -> Pixels:
-        key = page.keyframe
-        planes, _, _, _, samples = key.shaped
-        out = np.zeros((planes, height, width, samples), key.dtype)
-        if key.is_final:
-            self._read_rows(page, top, left, out)
-        else:
-            self._read_segments(page, top, left, out)
-        return np.moveaxis(out, 0, 2).reshape(height, width, -1)
-
-    def _read_rows(self, page: Any, top: int, left: int, out: Pixels) -> None:
-        """Fill (planes, H, W, samples) `out` from a page that lies in the file as a plain array."""
-        file = self._tiff.filehandle
-        planes, height, width, samples = out.shape
-        _, _, rows, columns, _ = page.keyframe.shaped
-        dtype = page.keyframe.dtype.newbyteorder(self._tiff.byteorder)
-        for plane, row in np.ndindex(planes, height):
-            first_pixel = (plane * rows + top + row) * columns + left
-            file.seek(page.dataoffsets[0] + first_pixel * samples * dtype.itemsize)
-            out[plane, row] = file.read_array(dtype, width * samples).reshape(width, samples)
-
-    def _read_segments(self, page: Any, top: int, left: int, out: Pixels) -> None:
-        """Fill (planes, H, W, samples) `out` from the page's tiles or strips that overlap it."""
-        key = page.keyframe
-        planes, height, width, samples = out.shape
-        _, _, rows, columns, _ = key.shaped
-        segment_height = key.tilelength if key.is_tiled else key.rowsperstrip
-        segment_width = key.tilewidth if key.is_tiled else columns
-        Header(segment_height, segment_width, samples, "").check()
-        segments_down = math.ceil(rows / segment_height)
-        segments_across = math.ceil(columns / segment_width)
-        last_row = (top + height - 1) // segment_height
-        last_column = (left + width - 1) // segment_width
-        for plane, row, column in product(
-            range(planes),
-            range(top // segment_height, last_row + 1),
-            range(left // segment_width, last_column + 1),
-        ):
-            index = (plane * segments_down + row) * segments_across + column
-            if not page.databytecounts[index]:
-                continue
-            segment = self._segment(page, index)
-            # The segment's corner within the region. It is negative if it lies above or left of it.
-            y = row * segment_height - top
-            x = column * segment_width - left
-            part = segment[max(0, -y) : height - y, max(0, -x) : width - x]
-            from_corner = out[plane, max(0, y) :, max(0, x) :]
-            from_corner[: part.shape[0], : part.shape[1]] = part
-
-    def _segment(self, page: Any, index: int) -> Pixels:
-        key = page.keyframe
-        file = self._tiff.filehandle
-        file.seek(page.dataoffsets[index])
-        content = file.read(page.databytecounts[index])
-        layers, _, _ = key.decode(
-            content, index, jpegtables=key.jpegtables, jpegheader=key.jpegheader
-        )
-        segment: Pixels = layers[0]
-        return segment
-
     def interpreted(self, samples: Pixels, with_nodata: bool = True) -> Raster:
         page = self._page
-        if with_nodata and _GDAL_NODATA in page.tags:
-            missing = samples == page.nodata
-            is_picture = samples.dtype.kind == "u"
-            if is_picture:
-                # One black band is a colour. Only a pixel that has no band at all is missing.
-                missing = missing.all(2, keepdims=True)
-            samples = filled(samples, missing)
-        if page.photometric == PHOTOMETRIC.PALETTE:
+        if with_nodata:
+            samples = self._without_gaps(samples)
+        if self._is_stored_as_ycbcr:
+            samples = np.asarray(_ycbcr_image(samples).convert("RGB"))
+        # ImageJ stores the look-up table of a stack's first channel as if it were a palette.
+        is_stack_of_channels = self._tiff.is_imagej and samples.shape[2] > 1
+        if page.photometric == PHOTOMETRIC.PALETTE and not is_stack_of_channels:
             return Raster(_from_palette(samples, page.colormap))
         bits = page.bitspersample
         if isinstance(bits, int) and samples.dtype.kind in "bu":
@@ -206,6 +167,53 @@ class TiffImage:
         if extra == (EXTRASAMPLE.ASSOCALPHA,):
             return Raster(on_white(samples, premultiplied=True))
         return Raster(samples, marks_alpha=extra == (EXTRASAMPLE.UNASSALPHA,))
+
+    def _without_gaps(self, samples: Pixels) -> Pixels:
+        if self._mask is not None:
+            samples = filled(samples[:, :, :-1], samples[:, :, -1:] == 0)
+        if _GDAL_NODATA not in self._page.tags:
+            return samples
+        missing = samples == self._page.nodata
+        if samples.dtype.kind == "u":
+            # In a picture, one black band is a colour. Only a pixel without any band is missing.
+            missing = missing.all(2, keepdims=True)
+        return filled(samples, missing)
+
+    @cached_property
+    def _is_stored_as_ycbcr(self) -> bool:
+        """The decoder converts Aperio's YCbCr only where its colours are subsampled."""
+        page = self._page
+        if page.compression != tifffile.COMPRESSION.APERIO_JP2000_YCBC or self._stored_bands != 3:
+            return False
+        file = self._tiff.filehandle
+        file.seek(max(page.dataoffsets))
+        head = file.read(_JPEG2000_SUBSAMPLING_OFFSET + 1)
+        return head.startswith(_JPEG2000_CODESTREAM) and head[-1] == 1
+
+
+def _own_series(tiff: tifffile.TiffFile) -> list[Any]:
+    """An OME file may also describe the images in the files beside it."""
+    if not tiff.is_ome or not any(series.is_multifile for series in tiff.series):
+        return list(tiff.series)
+    return [s for s in tiff.series if any(page and page.parent is tiff for page in s.pages)]
+
+
+def _check_one_place(tiff: tifffile.TiffFile, all_series: list[Any]) -> None:
+    """Positions on a plate or a slide are no bands, and planes that are missing are no zeros."""
+    first = all_series[0]
+    sizes = zip(first.axes, first.shape, strict=True)
+    positions = math.prod(size for axis, size in sizes if axis in _POSITION_AXES)
+    if tiff.is_ome:
+        positions *= len(all_series)
+    if positions > 1:
+        raise UnreadableImage(f"holds {positions} positions: split it into a file for each")
+    if tiff.is_ome and any(page is None for page in first.pages):
+        raise UnreadableImage("some of its planes are missing, or lie in other files")
+
+
+def _ycbcr_image(samples: Pixels) -> Image.Image:
+    height, width, _ = samples.shape
+    return Image.frombytes("YCbCr", (width, height), samples.tobytes())
 
 
 def _as_bands(parts: list[Pixels]) -> Pixels:

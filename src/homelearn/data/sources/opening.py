@@ -52,7 +52,8 @@ def open_source(
     if not source.tables:
         table.check_unused(source.description)
     if tile:
-        source = tiled(source, tile, axes, memory)
+        # Whoever hands over images one by one counts on an answer for each.
+        source = tiled(source, tile, axes, memory, not isinstance(data, str | os.PathLike))
     if labeller:
         source = labeller(source)
     if reports:

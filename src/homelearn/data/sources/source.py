@@ -7,7 +7,8 @@ from pathlib import Path
 from typing import Literal, NamedTuple, Self
 
 from homelearn.core.seeds import generator
-from homelearn.core.stamps import listing_stamp, settled_stamp
+from homelearn.core.stamps import listing_stamp
+from homelearn.data.images.ome import image_stamp
 from homelearn.data.sources.left_out import LeftOut
 from homelearn.errors import HomelearnError
 
@@ -142,7 +143,7 @@ class Source:
         """Each changes when its image does, so that this need not be read. "" if there is none."""
         if self.tiles:
             return (self.tiles[index].stamp for index in indices)
-        return map(settled_stamp, self.fetch(indices)) if self.root else [""] * len(indices)
+        return map(image_stamp, self.fetch(indices)) if self.root else [""] * len(indices)
 
     def fingerprint(self) -> str:
         """Changes when any file, label, split or group does."""

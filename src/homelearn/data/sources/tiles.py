@@ -10,13 +10,12 @@ from functools import partial
 from itertools import compress, product
 
 import msgspec
-import tifffile
 
 from homelearn.core.messages import log, track
-from homelearn.core.stamps import settled_stamp
 from homelearn.data.images.decode import Member, as_unreadable, decode, format_of, is_file, opened
+from homelearn.data.images.ome import image_stamp
 from homelearn.data.images.raster import PastLimit, Pixels, Raster, UnreadableImage, tidy
-from homelearn.data.images.tiff import TiffImage
+from homelearn.data.images.tiff import TiffImage, open_tiff
 from homelearn.data.options import Axes
 from homelearn.data.sources.background import with_content
 from homelearn.data.sources.left_out import LeftOut, Reason
@@ -80,7 +79,7 @@ class _Picture:
         left, top, width, height = box
         if self._tiff is None:
             samples = self._whole.samples[top : top + height, left : left + width]
-            return Raster(samples.copy(), marks_alpha=self._whole.marks_alpha)
+            return replace(self._whole, samples=samples.copy())
         if self._tiff.is_tiled:
             return self._tiff.interpreted(self._tiff.region(top, left, height, width))
         # Strips are decoded whole, so one read serves a row of tiles.
@@ -118,8 +117,13 @@ class SingleTiles:
         return picture
 
 
-def tiled(source: Source, size: int, axes: Axes, memory: Memory | None = None) -> Source:
-    """Each image's tiles but its empty ones. They share its label and split, and form a group."""
+def tiled(
+    source: Source, size: int, axes: Axes, memory: Memory | None = None, keeps_all: bool = False
+) -> Source:
+    """Each image's tiles but its empty ones. They share its label and split, and form a group.
+
+    With `keeps_all`, an image that is empty throughout keeps its first tile.
+    """
     if size < SMALLEST_TILE:
         raise HomelearnError(f"--tile must be {SMALLEST_TILE} or more.")
     tiles: list[Tile] = []
@@ -129,7 +133,7 @@ def tiled(source: Source, size: int, axes: Axes, memory: Memory | None = None) -
     items = track(source.fetch(range(len(source))), "Finding tiles", len(source))
     for image, item in enumerate(items):
         name = source.names[image]
-        file_stamp = settled_stamp(item)
+        file_stamp = image_stamp(item)
         stamp = f"{file_stamp} {size} {axes}" if file_stamp else ""
         find = partial(_find_tiles, item, size, axes)
         try:
@@ -138,13 +142,17 @@ def tiled(source: Source, size: int, axes: Axes, memory: Memory | None = None) -
             left_out[name] = LeftOut(Reason.UNREADABLE, str(error))
             continue
         tiling = msgspec.json.decode(encoded, type=_Tiling)
-        if not tiling.kept:
+        boxes = tiling.kept
+        if not boxes and keeps_all:
+            height, width = tiling.image_size
+            boxes = [Box(0, 0, min(size, width), min(size, height))]
+        elif not boxes:
             left_out[name] = LeftOut(Reason.BACKGROUND)
-        for box in tiling.kept:
+        for box in boxes:
             tile_stamp = f"{stamp} {box.top} {box.left}" if stamp else ""
             tiles.append(Tile(tiling.image_size, box, tile_stamp))
             images.append(image)
-        empty += tiling.empty
+        empty += tiling.empty + len(tiling.kept) - len(boxes)
     if not tiles:
         first = source.names[0]
         raise HomelearnError(
@@ -192,7 +200,7 @@ def _tiff_with_regions(item: object, axes: Axes, stack: ExitStack) -> TiffImage 
         file = stack.enter_context(opened(item))
         if format_of(file) != "tiff":
             return None
-        tiff = TiffImage(stack.enter_context(tifffile.TiffFile(file)), axes)
+        tiff = TiffImage(stack.enter_context(open_tiff(file)), axes)
         return tiff if tiff.has_regions else None
 
 
