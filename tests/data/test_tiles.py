@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 import tifffile
-from images import QUICK, photographs, read_rows, save
+from images import QUICK, photographs, read_rows, save, stripe_array, write_classes
 
 import homelearn
 from homelearn.data.images import raster
@@ -85,3 +85,47 @@ def test_a_tile_keeps_its_box_and_its_images_size_and_a_blank_image_is_named(tmp
     assert source.cut_from == ["scene.tif"] * 2
     assert source.left_out["blank.tif"].reason is Reason.BACKGROUND
     assert "blank.tif" in caplog.text
+
+
+@pytest.mark.parametrize("artefact", [4, 100])
+@pytest.mark.parametrize(
+    ("ground", "signal", "noise"), [(300, 900, 10), (30000, 150, 5), (3, 14, 1)]
+)
+def test_no_bright_artefact_turns_faint_cells_into_background(
+    ground, signal, noise, artefact, tmp_path
+):
+    rng = np.random.default_rng(0)
+    y, x = np.mgrid[:256, :256]
+    cells = np.exp(-((y % 64 - 30) ** 2 + (x % 64 - 30) ** 2) / 80) * (y >= 64)
+    slide = (rng.normal(ground, noise, y.shape) + signal * cells).clip(0).round()
+    slide = slide.astype(np.uint8 if ground < 10 else np.uint16)
+    slide[-artefact:, -artefact:] = np.iinfo(slide.dtype).max
+    tifffile.imwrite(tmp_path / "a.tif", slide)
+    tops = [tile.box.top for tile in open_source(tmp_path, 64).tiles]
+    # The large artefact fills a tile. Where noise is much of the contrast, empty tiles stay too.
+    assert sum(top >= 64 for top in tops) == (11 if artefact > 64 else 12)
+    assert min(tops) == 64 or signal < 50 * noise
+
+
+def test_glass_is_background_through_jpeg_and_uneven_light(tmp_path):
+    light = np.linspace(236, 244, 512)[:, None] + np.zeros((256, 1, 3))
+    slide = np.random.default_rng(0).normal(light, 3).astype(np.uint8)
+    slide[:128, :128] = SCENE[:64, :64].repeat(2, 0).repeat(2, 1)
+    save(tmp_path / "a.jpg", slide, quality=70)
+    assert len(open_source(tmp_path, 128)) == 1
+
+
+def test_a_tiled_run_answers_for_each_image_given_and_squashes_no_query(tmp_path):
+    data = write_classes(tmp_path / "data", 3, size=32)
+    run = homelearn.train(data, tmp_path / "run", tile=16, **QUICK)
+    homelearn.predict(run, data, data, save=tmp_path / "model")
+    model, images = homelearn.load(tmp_path / "model"), stripe_array(3)
+    images[1] = 255
+    assert len(model.predict(images)) == len(homelearn.embed(run, images).paths) == 3
+    (tmp_path / "empty.png").touch()
+    with pytest.raises(homelearn.HomelearnError, match=r"empty\.png"):
+        model.predict([data / "down/down00.png", tmp_path / "empty.png"])
+    with pytest.raises(homelearn.HomelearnError, match="tiles of 16"):
+        homelearn.search(run, data, data / "down/down00.png")
+    tile = "down/down00.png#x=16,y=0"
+    assert homelearn.search(run, data, tile).results[0][0]["path"] == tile

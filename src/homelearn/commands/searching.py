@@ -23,6 +23,8 @@ from homelearn.core.files import PathLike, write_whole
 from homelearn.core.messages import log
 from homelearn.core.results import Blocks, Result
 from homelearn.core.stamps import file_stamp
+from homelearn.data.images.decode import read_header
+from homelearn.data.images.preprocessing import Preprocessing
 from homelearn.data.images.raster import UnreadableImage
 from homelearn.data.labels.finder import ImageFinder
 from homelearn.data.labels.options import TableKeywords, TableOptions
@@ -30,6 +32,9 @@ from homelearn.embeddings.rows import Embeddings
 from homelearn.errors import HomelearnError
 from homelearn.reports.pictures import data_uri
 from homelearn.reports.sheet import Gallery, render_sheet
+
+# A crop by hand is never quite a tile's size.
+_MOST_QUERY_SCALE = 1.5
 
 
 class Match(TypedDict):
@@ -88,6 +93,15 @@ def _of_file(path: Path, stamp: str) -> "Searcher":
     return Searcher(Neighbours(ready_collection(path), index_file, stamp))
 
 
+def _check_is_one_tile(item: object, name: str, how: Preprocessing) -> None:
+    header = read_header(item, how.axes) if how.tile else None
+    if header and max(header.height, header.width) > _MOST_QUERY_SCALE * how.tile:
+        raise HomelearnError(
+            f"The query {name} has {header.width}x{header.height} pixels, and this run compares "
+            f"tiles of {how.tile}. Give a crop, or a tile of DATA, as in slide.tif#x=0,y=0."
+        )
+
+
 class _Query(NamedTuple):
     name: str
     row: Tensor
@@ -139,6 +153,7 @@ class Searcher:
         if not reader:
             return _Query(name, self._as_row(given, name))
         try:
+            _check_is_one_tile(given, name, reader.embedder.preprocessing)
             pixels = reader.embedder.read(given)
         except UnreadableImage as error:
             raise HomelearnError(f"Cannot read the query {name}: {error}") from error

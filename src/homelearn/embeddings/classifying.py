@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from homelearn.data.reading import Skipped
+from homelearn.data.sources.left_out import Reason
 from homelearn.data.sources.opening import open_source
 from homelearn.embeddings.computing import embed_batches, embedder_of
 from homelearn.errors import HomelearnError
@@ -96,6 +97,9 @@ class ImageClassifier(nn.Module):
             return Classes(predicted, self.classes, [str(index) for index in indices])
         how = self.encoder.preprocessing
         source = open_source(images, how.tile, how.axes)
+        for name, cause in source.left_out.items():
+            if cause.reason is Reason.UNREADABLE:
+                Skipped(tolerated=0).add(name, str(cause))
         everything = range(len(source))
         batches = embed_batches(embedder_of(self.encoder), source, everything, Skipped(tolerated=0))
         return Classes(classify(self.classifier, batches), self.classes, source.names)
