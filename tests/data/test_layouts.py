@@ -1,8 +1,9 @@
 import json
+from pathlib import Path
 
 import numpy as np
 import pytest
-from images import QUICK, save, stripe_array, write_classes
+from images import CLASSES, QUICK, save, stripe_array, write_classes
 from torch import nn
 
 import homelearn
@@ -10,8 +11,10 @@ from homelearn.data.images.decode import decode
 from homelearn.data.sources.layout import read_layout
 from homelearn.data.sources.masks import find_masks
 from homelearn.data.sources.opening import open_source
+from homelearn.data.sources.trees import Tree
 
 IMAGE = stripe_array(1)[0]
+MASK = 255 * (IMAGE[:, :, 0] > 128).astype(np.uint8)
 
 
 @pytest.mark.parametrize(
@@ -28,11 +31,17 @@ IMAGE = stripe_array(1)[0]
         "with_mask/1.jpg without_mask/1.jpg",
         "gt/1.jpg coupe/1.jpg sedan/1.jpg",
         "masks/1.png masks/2.png",
+        "gloves/1.jpg gowns/1.jpg masks/1.jpg",
+        "gloves/1.jpg *masks/1.jpg",
+        "bottle.jpg bottle_label.jpg *bottle_mask.png",
+        "ct_images/1.png face_masks/2.png",
     ],
 )
 def test_masks_are_those_with_a_star(names):
     masks = {name[1:] for name in names.split() if name[0] == "*"}
-    assert find_masks(names.replace("*", "").split()) == masks
+    names = names.replace("*", "").split()
+    tree = Tree(Path(), names, lambda wanted: (MASK if name in masks else IMAGE for name in wanted))
+    assert find_masks(names, tree) == masks
 
 
 @pytest.mark.parametrize(
@@ -95,7 +104,7 @@ def test_flawed_labels_stop_only_what_needs_them(table, run, tmp_path):
 def test_inspect_names_every_file_that_is_left_out_and_train_begins_alike(cli, tmp_path):
     root = write_classes(tmp_path / "data", 4)
     save(root / "down" / "photo.download", IMAGE, format="PNG")
-    save(root / "down" / "down00_mask.png", IMAGE)
+    save(root / "down" / "down00_mask.png", MASK)
     save(root / "loose.png", IMAGE[:8, :, 0])
     for name in ("meta", "raw.nef", "down/empty.png"):
         (root / name).write_text("" if "empty" in name else "text")
@@ -126,12 +135,34 @@ def test_a_source_keeps_each_mask_with_its_image_and_commands_say_so(cli, run, t
     images = ["train/good/0.png", "test/good/0.png", "test/crack/0.png", "test/crack/1.png"]
     masks = ["ground_truth/crack/0_mask.png", "ground_truth/crack/1_mask.png"]
     for level, name in enumerate([*images, *masks]):
-        save(tmp_path / "data" / name, stripe_array(6)[level])
+        save(tmp_path / "data" / name, MASK // level if name in masks else stripe_array(6)[level])
     source = open_source(tmp_path / "data")
     assert source.masks.names == {images[2]: masks[:1], images[3]: masks[1:]}
-    assert np.array_equal(decode(next(source.masks.fetch(masks[1:]))).samples, stripe_array(6)[5])
+    assert np.array_equal(decode(next(source.masks.fetch(masks[1:]))).samples[:, :, 0], MASK // 5)
     for command, out in (("embed", "e.npz"), ("cluster", "c.csv"), ("check", "check")):
         assert (
             "Left out, 2: a mask"
             in cli(command, run, tmp_path / "data", "--out", tmp_path / out)[2]
         )
+
+
+@pytest.mark.parametrize("split", ["", "train/"])
+def test_a_set_inside_itself_counts_once_and_other_images_there_count_too(split, tmp_path):
+    for folder in ("", "set/"):
+        write_classes(tmp_path / f"{folder}{split}", 3)
+        if split:
+            write_classes(tmp_path / folder / "test", 1, seed=1)
+    each = 4 if split else 3
+    found = homelearn.inspect(tmp_path)
+    assert found.classes == dict.fromkeys(CLASSES, each)
+    assert [file["reason"] for file in found.skipped] == [
+        "in a folder that repeats the set"
+    ] * 3 * each
+    write_classes(tmp_path / f"set/{split}", 3, seed=2)
+    assert homelearn.inspect(tmp_path).classes["down"] >= each + 3
+
+
+def test_folders_that_only_divide_a_large_set_are_no_classes():
+    parts = ["images_001/images/a.png", "HAM_images_part_2/b.png", "shard-3/c.png"]
+    assert read_layout(parts).labels == [None] * 3
+    assert read_layout(["part_1/a.png", "part_2/a.png"]).labels == ["part_1", "part_2"]

@@ -2,7 +2,8 @@
 
 import json
 import re
-from collections.abc import Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Container, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 
@@ -17,7 +18,10 @@ from homelearn.data.sources.source import Masks, Source
 from homelearn.data.sources.trees import ARCHIVE_SUFFIX, Tree
 from homelearn.errors import HomelearnError
 
-_NUMBERED_SHARD = re.compile(r"(^|[/_-])\d{3,}(-of-\d+)?$")
+_NUMBERED = re.compile(r"(.*?)(\d+)(-of-\d+)?")
+# What stands before the number of a shard, and before that of a class.
+_BEFORE_SHARD = re.compile(r"(.*[ ._-])|.*(part|shard|chunk|batch|data|images?)")
+_BEFORE_CLASS = re.compile(r".*(class|label|category|type|grade|level|stage|digit).?")
 
 
 def tree_source(tree: Tree, images: list[str], left_out: dict[str, LeftOut]) -> Source:
@@ -26,7 +30,8 @@ def tree_source(tree: Tree, images: list[str], left_out: dict[str, LeftOut]) -> 
         content = f"It has only {some_of(tree.names, 3)}." if tree.names else "It is empty."
         raise HomelearnError(f"{tree.path} holds no images. {content}")
     is_sharded = tree.archives and tree.path.is_dir()
-    layout = read_layout([*map(_as_folders, images)] if is_sharded else images)
+    shards = _shards([archive.name for archive in tree.archives])
+    layout = read_layout([_as_folders(name, shards) for name in images] if is_sharded else images)
     masks = left_out_for(Reason.MASK, left_out)
 
     def fetch(indices: Sequence[int]) -> Iterator[object]:
@@ -56,13 +61,30 @@ def with_sidecar_labels(source: Source, tree: Tree) -> Source | None:
     return replace(source, labels=joined_spellings(labels), label_rules=[rule])
 
 
-def _as_folders(name: str) -> str:
+def _shards(archives: Sequence[str]) -> set[str]:
+    """Those that only number the parts of a set. 0.zip to 9.zip may be the classes of digits."""
+    numbers: dict[str, dict[str, str]] = defaultdict(dict)
+    for archive in archives:
+        numbered = _NUMBERED.fullmatch(ARCHIVE_SUFFIX.sub("", archive).lower())
+        if numbered:
+            numbers[numbered[1]][archive] = numbered[2]
+    shards: set[str] = set()
+    for before, by_archive in numbers.items():
+        is_padded = any(re.match(r"0\d|\d{3}", number) for number in by_archive.values())
+        is_series = is_padded or (before and len(by_archive) > 1)
+        may_be_shard = not before or _BEFORE_SHARD.fullmatch(before)
+        if is_series and may_be_shard and not _BEFORE_CLASS.fullmatch(before):
+            shards.update(by_archive)
+    return shards
+
+
+def _as_folders(name: str, shards: Container[str]) -> str:
     """An archive among others stands for a folder. Of a numbered shard, only a split counts."""
     *folders, file = name.split("/")
     parts = []
     for folder in folders:
         stem = ARCHIVE_SUFFIX.sub("", folder)
-        if stem == folder or not _NUMBERED_SHARD.search(stem):
+        if folder not in shards:
             parts.append(stem)
             continue
         split_name = split_of(stem)
@@ -72,9 +94,11 @@ def _as_folders(name: str) -> str:
 
 
 def _sidecar_label(tree: Tree, name: str) -> str | None:
-    """In a WebDataset, the files of one sample agree up to the first dot of their names."""
+    """In a WebDataset, the files of one sample agree up to the first dot, or else the last."""
     folder, slash, file = name.rpartition("/")
-    key = folder + slash + file.partition(".")[0]
+    key = folder + slash + file.rpartition(".")[0]
+    if f"{key}.cls" not in tree.sidecars and f"{key}.json" not in tree.sidecars:
+        key = folder + slash + file.partition(".")[0]
     content = tree.sidecars.get(f"{key}.cls")
     if content:
         return None if content.strip() == b"-1" else label_text(content.strip())

@@ -2,6 +2,7 @@
 
 import posixpath
 import re
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -13,6 +14,8 @@ from homelearn.data.sources.source import SPLIT_NAMES, Split, trainable
 Folders = tuple[str, ...]
 
 IMAGE_FOLDER = re.compile(r"(jpeg|png|raw|rgb)?[ _-]?(images?|imgs?)([ _-]?dir)?|leftimg8bit")
+# As Kaggle divides large sets. A plain part_1 may be a kind of part.
+_SHARD_FOLDER = re.compile(r"(.*[ _-])?(images?([ _-]?part)?|shard|chunk)[ _-]?\d+")
 
 
 @dataclass(frozen=True)
@@ -32,6 +35,11 @@ def read_layout(names: Sequence[str]) -> Layout:
     folders = [name.rpartition("/")[0] for name in names]
     paths = {folder: _telling(folder_parts(folder)) for folder in set(folders)}
     rules = []
+    for mirror in sorted(mirroring_folders(paths.values()), key=len, reverse=True):
+        depth = len(mirror)
+        for folder, parts in paths.items():
+            paths[folder] = mirror[:-1] + parts[depth:] if parts[:depth] == mirror else parts
+        rules.append(f"The folder {mirror[-1]} holds more of the folders beside it.")
     while (wrapper := _wrapper(set(paths.values()))) is not None:
         paths = {folder: parts[1:] for folder, parts in paths.items()}
         rules.append(f"The folder {wrapper} only wraps the rest.")
@@ -67,6 +75,28 @@ def split_of(name: str) -> SplitName | None:
     return None
 
 
+def mirroring_folders(paths: Iterable[Folders]) -> list[Folders]:
+    """Those that hold nothing but namesakes of the folders beside them, and are no split."""
+    children = sub_folders(paths)
+    return [
+        parts
+        for parts, own in children.items()
+        if parts and len(own) > 1 and "" not in own and not split_of(parts[-1])
+        if len(own) + 2 >= len(children[parts[:-1]])
+        if own == children[parts[:-1]] - {parts[-1], ""}
+    ]
+
+
+def sub_folders(paths: Iterable[Folders]) -> dict[Folders, set[str]]:
+    """Of each folder. "" stands for files that lie in it."""
+    children = defaultdict(set)
+    for parts in paths:
+        for depth, part in enumerate(parts):
+            children[parts[:depth]].add(part)
+        children[parts].add("")
+    return children
+
+
 def shared_folder(names: Sequence[str]) -> str:
     """The folder that holds all of `names`, with its closing slash, or ""."""
     common = posixpath.commonpath([posixpath.dirname(min(names)), posixpath.dirname(max(names))])
@@ -83,7 +113,8 @@ def _telling(parts: Folders) -> Folders:
     for parent, part in zip(("", *parts), parts, strict=False):
         # train/train/ may be the class of trains.
         is_repeat = part == parent and part.lower() != "train" and split_of(part)
-        if not is_repeat and not IMAGE_FOLDER.fullmatch(part.lower()):
+        lower = part.lower()
+        if not (is_repeat or IMAGE_FOLDER.fullmatch(lower) or _SHARD_FOLDER.fullmatch(lower)):
             kept.append(part)
     return tuple(kept)
 

@@ -13,6 +13,8 @@ class Reason(Enum):
     NOT_AN_IMAGE = "not an image"
     ARCHIVE = "an archive beside the images"
     MASK = "a mask or an annotation of another image"
+    REPEATED = "in a folder that repeats the set"
+    PART = "planes of the image in another file"
     UNKNOWN_FORMAT = "an image in a format that cannot be read"
     UNREADABLE = "unreadable"
     OTHER_BANDS = "of another number of bands"

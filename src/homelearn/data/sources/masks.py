@@ -1,4 +1,4 @@
-"""Telling masks from images by their paths, and which image each belongs to."""
+"""Telling masks from images by their paths and their looks, and which image each belongs to."""
 
 import os
 import re
@@ -6,7 +6,12 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from enum import Enum, auto
 
-from homelearn.data.sources.layout import IMAGE_FOLDER, Folders, folder_parts, split_of
+import numpy as np
+
+from homelearn.data.images.decode import decode
+from homelearn.data.images.raster import UnreadableImage
+from homelearn.data.sources.layout import IMAGE_FOLDER, Folders, folder_parts, split_of, sub_folders
+from homelearn.data.sources.trees import Tree
 
 _SURE_WORDS = r"masks|annotations|ground[ _-]?truths?|trimaps|segmentation\w*|gtfine|gtcoarse"
 _UNSURE_WORDS = r"mask|annotation|ann|labels?|gts?|segs?"
@@ -15,6 +20,11 @@ _MASK_FOLDER = re.compile(
 )
 _MASK_ENDING = re.compile(rf"[ ._-]({_SURE_WORDS}|{_UNSURE_WORDS})([ _-]?\d+)?$")
 _NO_MASK_CLASS = re.compile(r"(no|non|without|un)[ _-]?mask")
+_FILES_JUDGED = 6
+_ROWS_JUDGED = 64
+_MOST_VALUES = 32
+# A mask that was saved as JPEG has noise along its edges.
+_LEAST_FLAT_SHARE = 0.75
 
 
 class _Holds(Enum):
@@ -25,12 +35,12 @@ class _Holds(Enum):
     MASKS_IF_PAIRED = auto()
 
 
-def find_masks(names: Sequence[str]) -> set[str]:
+def find_masks(names: Sequence[str], tree: Tree) -> set[str]:
     """The files that annotate other images."""
     stems_by_folder: dict[str, dict[str, str]] = defaultdict(dict)
     for name in names:
         stems_by_folder[name.rpartition("/")[0]][name] = _stem(name)
-    children = _children(stems_by_folder)
+    children = sub_folders(folder_parts(folder.lower()) for folder in stems_by_folder)
     holds = {folder: _what_it_holds(folder, children) for folder in stems_by_folder}
     image_stems = {
         stem
@@ -42,17 +52,22 @@ def find_masks(names: Sequence[str]) -> set[str]:
         return set()
 
     masks: set[str] = set()
+    suspects: dict[str, list[str]] = defaultdict(list)
     for folder, stems in stems_by_folder.items():
         bare = {name: _MASK_ENDING.sub("", stem) for name, stem in stems.items()}
         paired = [name for name in stems if bare[name] in image_stems]
         is_mostly_paired = 2 * len(paired) > len(stems)
-        if holds[folder] is _Holds.MASKS or (
+        if holds[folder] is _Holds.MASKS and is_mostly_paired:
+            masks.update(stems)
+        elif holds[folder] is _Holds.MASKS or (
             holds[folder] is _Holds.MASKS_IF_PAIRED and is_mostly_paired
         ):
-            masks.update(stems)
+            suspects[_mask_word(folder)] += stems
         else:
-            masks.update(name for name in paired if bare[name] != stems[name])
-    return masks
+            for name in paired:
+                if bare[name] != stems[name]:
+                    suspects[_mask_word(stems[name][len(bare[name]) + 1 :])].append(name)
+    return masks | _that_look_so(list(suspects.values()), names, tree)
 
 
 def masks_by_image(masks: Iterable[str], images: Sequence[str]) -> dict[str, list[str]]:
@@ -82,6 +97,12 @@ def masks_by_image(masks: Iterable[str], images: Sequence[str]) -> dict[str, lis
     return dict(paired)
 
 
+def _mask_word(path: str) -> str:
+    """Files that share it are judged together, as there may be a folder of masks for each image."""
+    matches = filter(None, map(_MASK_FOLDER.fullmatch, path.lower().split("/")))
+    return next((match[2] for match in matches), "")
+
+
 def _stem(name: str) -> str:
     file = name.rpartition("/")[2]
     return (file.rpartition(".")[0] or file).lower()
@@ -91,15 +112,28 @@ def _folder_names(name: str) -> set[str]:
     return set(name.lower().split("/")[:-1])
 
 
-def _children(folders: Iterable[str]) -> dict[Folders, set[str]]:
-    """The sub-folders of each folder. "" stands for files that lie in it."""
-    children = defaultdict(set)
-    for folder in folders:
-        parts = folder_parts(folder.lower())
-        for depth, part in enumerate(parts):
-            children[parts[:depth]].add(part)
-        children[parts].add("")
-    return children
+def _that_look_so(groups: list[list[str]], names: Sequence[str], tree: Tree) -> set[str]:
+    """A class may be called masks, and a photograph bottle_label.jpg. A few stand for a group."""
+    samples = [group[:: 1 + len(group) // _FILES_JUDGED] for group in groups]
+    wanted = {name for sample in samples for name in sample}
+    in_order = [name for name in names if name in wanted]
+    is_flat = dict(zip(in_order, map(_is_flat, tree.items(in_order)), strict=True))
+    masks: set[str] = set()
+    for group, sample in zip(groups, samples, strict=True):
+        if 2 * sum(is_flat[name] for name in sample) >= len(sample):
+            masks.update(group)
+    return masks
+
+
+def _is_flat(item: object) -> bool:
+    """Whether it has few values, or large areas of one. The name decides for an unreadable file."""
+    try:
+        samples = decode(item).samples
+    except UnreadableImage:
+        return True
+    rows = samples[:: 1 + len(samples) // _ROWS_JUDGED]
+    is_repeat = (rows[:, 1:] == rows[:, :-1]).all(2)
+    return len(np.unique(rows)) <= _MOST_VALUES or bool(is_repeat.mean() >= _LEAST_FLAT_SHARE)
 
 
 def _what_it_holds(folder: str, children: dict[Folders, set[str]]) -> _Holds:

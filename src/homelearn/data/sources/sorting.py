@@ -1,10 +1,14 @@
 """Which files of a tree are images."""
 
+from collections.abc import Sequence
 from contextlib import suppress
+from itertools import compress
 
 from homelearn.data.images.decode import SIGNATURE_BYTES, is_picture, opened
+from homelearn.data.images.ome import later_parts
 from homelearn.data.sources.left_out import LeftOut, Reason
 from homelearn.data.sources.masks import find_masks
+from homelearn.data.sources.repeats import find_repeated
 from homelearn.data.sources.trees import ARCHIVE_SUFFIX, Tree
 
 
@@ -47,10 +51,22 @@ def sort_files(tree: Tree) -> tuple[list[str], dict[str, LeftOut]]:
         for name in arrays:
             del reasons[name]
 
-    masks = find_masks([name for name in tree.names if name not in reasons])
-    reasons |= dict.fromkeys(sorted(masks), Reason.MASK)
+    for reason, find in (
+        (Reason.REPEATED, find_repeated),
+        (Reason.PART, _later_parts),
+        (Reason.MASK, find_masks),
+    ):
+        found = find([name for name in tree.names if name not in reasons], tree)
+        reasons |= dict.fromkeys(sorted(found), reason)
     images = [name for name in tree.names if name not in reasons]
     return images, {name: LeftOut(reason) for name, reason in reasons.items()}
+
+
+def _later_parts(names: Sequence[str], tree: Tree) -> set[str]:
+    if tree.archives:
+        return set()
+    candidates = [name for name in names if ".ome." in name.lower()]
+    return set(compress(candidates, later_parts(list(tree.items(candidates)))))
 
 
 def left_out_for(reason: Reason, left_out: dict[str, LeftOut]) -> list[str]:

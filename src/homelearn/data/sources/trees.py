@@ -8,15 +8,18 @@ import zipfile
 import zlib
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass, field
 from functools import partial
 from itertools import groupby
 from lzma import LZMAError
 from pathlib import Path
 
+from homelearn.core.messages import log
+from homelearn.core.text import some_of
 from homelearn.data.array_files import seek_zip_member
 from homelearn.data.images.decode import Member
+from homelearn.data.sources.tar_members import all_members
 from homelearn.errors import HomelearnError, explained
 
 ARCHIVE_SUFFIX = re.compile(r"\.(zip|tar|tgz|tar\.(gz|bz2|xz))$", re.IGNORECASE)
@@ -29,6 +32,7 @@ _SYSTEM_FOLDERS = {"__MACOSX", "@eaDir", "$RECYCLE.BIN", "System Volume Informat
 _SMALL_FILE_BYTES = 4096
 _SIDECARS = (".cls", ".json")
 _ZIP_ENCRYPTED_FLAG = 1
+_ZIP_UTF_8_FLAG = 0x800
 
 
 @dataclass(frozen=True)
@@ -102,7 +106,7 @@ def _zip_tree(path: Path) -> Tree:
         for member in archive.infolist():
             if member.flag_bits & _ZIP_ENCRYPTED_FLAG:
                 raise HomelearnError(f"{path} is encrypted. Unpack it first.")
-            name = limits.admit(member.filename, member.file_size, is_file=not member.is_dir())
+            name = limits.admit(_zip_name(member), member.file_size, is_file=not member.is_dir())
             if name:
                 members[name] = member
 
@@ -118,6 +122,14 @@ def _zip_tree(path: Path) -> Tree:
     return Tree(path, sorted(members), items, archives=[path])
 
 
+def _zip_name(member: zipfile.ZipInfo) -> str:
+    """The zip command of Linux and macOS writes UTF-8, without the flag that says so."""
+    if not member.flag_bits & _ZIP_UTF_8_FLAG:
+        with suppress(UnicodeError):
+            return member.filename.encode("cp437").decode()
+    return member.filename
+
+
 def _tar_tree(path: Path) -> Tree:
     limits = _Limits(path)
     # Each file's offset and size.
@@ -126,13 +138,14 @@ def _tar_tree(path: Path) -> Tree:
     with tarfile.open(path) as archive:
         is_uncompressed = hasattr(archive.fileobj, "raw")
         links = defaultdict(list)
-        for member in archive:
-            is_file = member.isfile() or member.islnk()
-            name = limits.admit(member.name, member.size, is_file)
+        for member in all_members(archive, path):
+            is_link = member.islnk() or member.issym()
+            name = limits.admit(member.name, member.size, member.isfile() or is_link)
             if not name:
                 continue
-            if member.islnk():
-                links[posixpath.normpath(member.linkname)].append(name)
+            if is_link:
+                start = posixpath.dirname(name) if member.issym() else ""
+                links[posixpath.normpath(posixpath.join(start, member.linkname))].append(name)
                 continue
             extents[name] = (member.offset_data, member.size)
             if name.endswith(_SIDECARS) and member.size <= _SMALL_FILE_BYTES:
@@ -141,6 +154,8 @@ def _tar_tree(path: Path) -> Tree:
     for target, link_names in links.items():
         if target in extents:
             link_extents.update(dict.fromkeys(link_names, extents[target]))
+        else:
+            log.warning(f"Left out of {path}, as links to no file in it: {some_of(link_names)}")
     extents.update(link_extents)
 
     def read(offset: int, size: int) -> bytes:
