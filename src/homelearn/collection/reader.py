@@ -9,7 +9,7 @@ from homelearn.data.labels.options import NO_OPTIONS, TableOptions
 from homelearn.data.sources.opening import open_source
 from homelearn.data.sources.source import Source
 from homelearn.embeddings.computing import Embedder, fingerprinter, storing_embedder
-from homelearn.embeddings.store import Store
+from homelearn.embeddings.store import Store, identity_of
 from homelearn.models.encoder import StoredEncoder
 from homelearn.runs.folder import Run
 
@@ -23,7 +23,7 @@ class Reader:
         how = self.run.manifest().encoder.preprocessing
         if not how.tile:
             return open_source(data, table=table)
-        with closing(Store(self.run.store_folder, "tiles", "boxes")) as store:
+        with closing(Store(self.run.store_folder, "tiles", identity_of("boxes"))) as store:
             return open_source(data, how.tile, how.axes, store.remembered, table)
 
     @cached_property

@@ -10,6 +10,7 @@ from homelearn.collection.images import Collection
 from homelearn.collection.sheets import sheet, write_sheet_beside
 from homelearn.commands.arguments import check_count
 from homelearn.core.files import PathLike, replacing, write_whole
+from homelearn.core.locks import locked
 from homelearn.core.messages import log
 from homelearn.core.results import Blocks, Result
 from homelearn.errors import HomelearnError
@@ -25,6 +26,7 @@ ROWS_A_BIT = 2
 NEIGHBOURS = 20
 HIDDEN_UNITS = 256
 SHOWN = 8
+_PATIENCE_SECONDS = 60
 
 Coder = dict[str, torch.Tensor]
 
@@ -64,19 +66,32 @@ def _stored_coder(run: Run, collection: Collection, bits: int, method: str) -> C
         raise HomelearnError(
             f"Codes would not stay comparable while {run} trains. Finish it first."
         )
-    if not file.exists():
-        coder = _fitted(collection.rows, bits, method)
-        try:
-            with run.claimed():
-                # Another process may have been quicker, and its codes must stay valid.
-                if not file.exists():
-                    write_whole(file, tensor_bytes(coder, FORMAT))
-        except OSError as error:
-            log.warning(
-                f"The coder cannot be stored in {run}, so codes of other data will differ: {error}"
-            )
-            return coder
-    return read_tensors(file, FORMAT).tensors
+    assert collection.reader
+    encoder = collection.reader.encoder.digest
+    coder = _read_coder(file, encoder)
+    if coder:
+        return coder
+    coder = _fitted(collection.rows, bits, method)
+    try:
+        with locked(run.path / ".coder.lock", _PATIENCE_SECONDS, f"Another command writes {file}."):
+            # Another command may have been quicker, and its codes must stay valid.
+            quicker = _read_coder(file, encoder)
+            if quicker:
+                return quicker
+            if file.exists():
+                log.warning(f"{file} was for earlier weights. New codes differ from its codes.")
+            write_whole(file, tensor_bytes(coder, FORMAT, encoder=encoder))
+    except OSError as error:
+        log.warning(
+            f"The coder cannot be stored in {run}, so codes of other data will differ: {error}"
+        )
+    return coder
+
+
+def _read_coder(file: Path, encoder: str) -> Coder | None:
+    """Unless it says that it was fitted on another encoder's rows."""
+    stored = read_tensors(file, FORMAT) if file.exists() else None
+    return stored.tensors if stored and stored.facts.get("encoder", encoder) == encoder else None
 
 
 def _fitted(rows: UnitRows, bits: int, method: str) -> Coder:

@@ -27,7 +27,8 @@ def settled_stamp(item: object) -> str:
     except OSError:
         return ""
     is_settled = stat.st_ctime <= time.time() - _SETTLED_SECONDS
-    return file_stamp(stat) if stat.st_ino and is_settled else ""
+    # exFAT and some mounts deal inode numbers anew, so another file could have had the same.
+    return f"{file_stamp(stat)} {os.path.abspath(item)!a}" if is_settled else ""
 
 
 def listing_stamp(files: Iterable[PathLike], heading: str) -> str:

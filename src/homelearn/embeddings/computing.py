@@ -1,6 +1,5 @@
 """From a source to its embeddings. An image is decoded only if the store lacks its row."""
 
-import hashlib
 import heapq
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing
@@ -9,7 +8,6 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-import msgspec
 import numpy as np
 
 from homelearn.core.ranks import Ranks
@@ -20,7 +18,7 @@ from homelearn.data.images.raster import Pixels
 from homelearn.data.reading import Skipped, read_batches
 from homelearn.data.sources.source import Source
 from homelearn.embeddings.rows import Embeddings
-from homelearn.embeddings.store import Store, content_key
+from homelearn.embeddings.store import Store, content_key, identity_of
 from homelearn.models.backbones import ModuleBackbone
 from homelearn.models.encoder import Encoder, EncoderSpec, StoredEncoder
 
@@ -51,7 +49,7 @@ def storing_embedder(encoder: StoredEncoder, folder: Path, role: str) -> Embedde
     # The code of a user's own module may change while its weights do not.
     if isinstance(spec.backbone, ModuleBackbone):
         return plain
-    identity = hashlib.sha256(msgspec.json.encode([spec, encoder.digest])).hexdigest()
+    identity = identity_of(spec, encoder.digest)
     return replace(plain, open_store=lambda: Store(folder, role, identity))
 
 
@@ -66,7 +64,7 @@ def _embedder(spec: EncoderSpec, encoder: Callable[[], Encoder], batch_size: int
 
 
 def fingerprinter(preprocessing: Preprocessing, layout: Layout, folder: Path) -> Embedder:
-    identity = hashlib.sha256(msgspec.json.encode([preprocessing, layout])).hexdigest()
+    identity = identity_of(preprocessing, layout)
     return Embedder(
         preprocessing,
         lambda item: fingerprint(stored_pixels(item, preprocessing, layout)),

@@ -14,26 +14,37 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, cast
 
+import msgspec
+
 from homelearn.core.messages import log
-from homelearn.data.images.decode import as_unreadable, decode, is_file, opened
+from homelearn.data.images.decode import as_unreadable, decode, decoder_identity, is_file, opened
+from homelearn.data.images.ome import files_of
 from homelearn.data.options import Axes
 
-FORMAT = 2
+FORMAT = 3
 _TABLES = """
 CREATE TABLE IF NOT EXISTS rows (key BLOB PRIMARY KEY, crc INTEGER, row BLOB);
 CREATE TABLE IF NOT EXISTS files (stamp TEXT PRIMARY KEY, key BLOB) WITHOUT ROWID;
 """
-_DAMAGED = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
+# The last is that of a table or a column that is not there.
+_DAMAGED = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_ERROR)
 _KEYS_A_QUERY = 500
+
+
+def identity_of(*facts: object) -> str:
+    """Of all that rows depend on: these facts, and the decoder."""
+    return hashlib.sha256(msgspec.json.encode([*facts, decoder_identity()])).hexdigest()
 
 
 def content_key(item: object, axes: Axes) -> bytes:
     """Of a file's bytes, or of an image's pixels."""
-    if is_file(item):
+    if is_file(item) and not files_of(item):
         with as_unreadable(), opened(item) as file:
             return hashlib.file_digest(cast(io.BufferedIOBase, file), "sha256").digest()
     raster = decode(item, axes=axes)
-    facts = f"{raster.samples.dtype} {raster.samples.shape} {raster.marks_alpha}"
+    facts = str(
+        (raster.samples.dtype, raster.samples.shape, raster.marks_alpha, raster.is_in_units)
+    )
     return hashlib.sha256(facts.encode() + raster.samples.tobytes()).digest()
 
 
@@ -54,14 +65,15 @@ class Store:
             self._connect()
 
     def rows(self, keys: Sequence[bytes]) -> dict[bytes, bytes]:
-        records = self._select("SELECT key, crc, CAST(row AS BLOB) FROM rows WHERE key", keys)
-        return {key: row for key, crc, row in records if row and crc == zlib.crc32(row)}
+        query = "SELECT CAST(key AS BLOB), crc, CAST(row AS BLOB) FROM rows WHERE key"
+        records = self._select(query, keys)
+        return {key: row for key, crc, row in records if key and row and crc == _crc(key, row)}
 
     def keys(self, stamps: Sequence[str]) -> dict[str, bytes]:
         return dict(self._select("SELECT stamp, key FROM files WHERE stamp", stamps))
 
     def add(self, rows: dict[bytes, bytes], keys: dict[str, bytes]) -> None:
-        records = [(key, zlib.crc32(row), row) for key, row in rows.items()]
+        records = [(key, _crc(key, row), row) for key, row in rows.items()]
         with self._guarded():
             if self._database and self._takes_rows and (rows or keys):
                 with self._database:
@@ -107,11 +119,13 @@ class Store:
         with self._lock:
             try:
                 yield
-            except sqlite3.Error as error:
+            except (sqlite3.Error, UnicodeError) as error:
                 self._recover(error)
 
-    def _recover(self, error: sqlite3.Error) -> None:
-        if self._database and getattr(error, "sqlite_errorcode", 0) & 0xFF in _DAMAGED:
+    def _recover(self, error: Exception) -> None:
+        # An error without a code is Python's own, about text that is no longer UTF-8.
+        code = getattr(error, "sqlite_errorcode", sqlite3.SQLITE_CORRUPT)
+        if self._database and code & 0xFF in _DAMAGED:
             log.warning(f"{self._file} is damaged. Its embeddings are computed again.")
             self._database.close()
             self._database = None
@@ -121,3 +135,8 @@ class Store:
         elif self._takes_rows:
             log.warning(f"New embeddings cannot be stored in {self._file.parent}: {error}.")
             self._takes_rows = False
+
+
+def _crc(key: bytes, row: bytes) -> int:
+    """Of the key too, as a damaged index can lead it to another's row."""
+    return zlib.crc32(row, zlib.crc32(key))

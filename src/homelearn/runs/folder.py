@@ -5,6 +5,7 @@ import io
 import json
 import os
 import shutil
+import zipfile
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from functools import cache
@@ -199,6 +200,10 @@ class Run(Shown):
     def checkpoint(self) -> dict[str, Any]:
         content = io.BytesIO(self.checkpoint_file.read_bytes())
         with damage_named(self.checkpoint_file):
+            # torch writes each part's checksum, and never looks at it.
+            if zipfile.ZipFile(content).testzip():
+                raise ValueError("a checksum does not match")
+            content.seek(0)
             state: dict[str, Any] = torch.load(content, map_location="cpu", weights_only=True)
             return migrate_checkpoint(state)
 

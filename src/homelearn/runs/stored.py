@@ -3,6 +3,7 @@
 import hashlib
 import json
 import pickle
+import zipfile
 from collections.abc import Mapping
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
@@ -67,7 +68,8 @@ def read_tensors(file: Path, newest: int, content: bytes | None = None) -> Store
 def damage_named(file: Path) -> AbstractContextManager[None]:
     plain = (ValueError, KeyError, TypeError, RuntimeError, EOFError, pickle.UnpicklingError)
     problem = f"{file} is damaged, or was not written by homelearn"
-    return explained(problem, *plain, msgspec.ValidationError, safetensors.SafetensorError)
+    of_libraries = (msgspec.ValidationError, safetensors.SafetensorError, zipfile.BadZipFile)
+    return explained(problem, *plain, *of_libraries)
 
 
 def _digest(tensors: Mapping[str, Tensor], facts: Mapping[str, str]) -> str:
