@@ -25,7 +25,7 @@ from homelearn.embeddings.rows import Embeddings
 from homelearn.errors import HomelearnError
 from homelearn.reports.pictures import Pictures, data_uri
 from homelearn.runs.folder import Run
-from homelearn.tasks.unit_rows import Indices, UnitRows
+from homelearn.tasks.unit_rows import Indices, UnitRows, check_directions_suffice
 
 Given = PathLike | Embeddings
 """A run, or else embeddings: a file of them, or the result of `embed`."""
@@ -153,4 +153,5 @@ def open_collection(
 def ready_collection(given: Given, table: TableOptions = NO_OPTIONS) -> Collection:
     source, rows = open_embeddings(given if isinstance(given, Embeddings) else Path(given))
     table.check_unused(source.description)
+    check_directions_suffice(rows, source.description)
     return Collection(source, None, rows)

@@ -7,7 +7,9 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
+from numpy.typing import NDArray
 
+from homelearn.core.messages import log
 from homelearn.data.csv_files import CsvLayout, Record, from_cell, not_utf_8
 from homelearn.data.labels.columns import roles_by_title
 from homelearn.embeddings.stored_rows import (
@@ -21,6 +23,11 @@ from homelearn.embeddings.stored_rows import (
 )
 
 _SUMMARY = re.compile(r"(grand |sub)?totals?:?|sum|mean|average", re.IGNORECASE)
+_MISSING = re.compile(r"#.+|n/?a|null|none", re.IGNORECASE)
+_FEWEST_SUMMED = 5
+_MOST_SUMMARIES = 3
+# In standard deviations, for numbers that were rounded.
+_SUM_TOLERANCE = 0.01
 _WITH_POINT = re.compile(r"[-+]?[\d,]*\.\d+(e[-+]?\d+)?", re.IGNORECASE)
 
 
@@ -47,23 +54,24 @@ def read_csv(path: Path, rows: RowChoice) -> EmbeddingsFile:
     others = sorted(set(range(len(titles))).difference(features))
     report_no_features([titles[index] for index in others])
 
+    if has_header and len(body) > 1 and _holds_units(body[0], features, mark):
+        log.warning(f"Left out, as units: the row under the header of {path}")
+        header_rows += 1
     spans = layout.spans(_lines(path))[header_rows:]
     total = len(spans)
     wanted = [spans[index] for index in np.arange(total)[rows(total, len(features))]]
     chosen = layout.records_at(_lines(path), wanted)
-    # A class or a group may be called "average".
-    captions = [i for i in range(2) if i == roles.get("path") or i not in roles.values()]
     values = np.empty((len(wanted), len(features)))
     texts: dict[str, list[str]] = {role: [] for role in roles}
     for row, record in zip(values, chosen, strict=True):
         row[:] = _numbers(record, features, titles, mark)
-        if any(_SUMMARY.fullmatch(record.cells[index].strip()) for index in captions):
-            raise UnfitContent(
-                f"Line {record.line} sums up the others, and is no embedding. Delete it."
-            )
+        if _SUMMARY.fullmatch(_caption(record.cells, roles)):
+            raise _summary_at(record.line)
         for role, index in roles.items():
             cell = record.cells[index].strip()
             texts[role].append(cell.removeprefix("./") if role == "path" else from_cell(cell))
+    if len(values) == total:
+        _check_last_rows(values, [span.start for span in wanted])
     file = EmbeddingsFile(
         values=values,
         total_rows=total,
@@ -72,6 +80,37 @@ def read_csv(path: Path, rows: RowChoice) -> EmbeddingsFile:
     )
     file = without_counters(file)
     return file if has_header else replace(file, columns=None)
+
+
+def _caption(cells: list[str], roles: dict[str, int]) -> str:
+    """What a row is called. A class or a group may be called "average"."""
+    columns = [roles["path"]] if "path" in roles else []
+    columns += [index for index in range(2) if index not in roles.values()]
+    texts = (cells[index].strip() for index in columns)
+    return next((text for text in texts if not text.isdecimal() and text), "")
+
+
+def _check_last_rows(values: NDArray[np.float64], lines: list[int]) -> None:
+    """Totals and means, whatever they are called. A column of row numbers need not add up."""
+    for row in range(max(_FEWEST_SUMMED, len(values) - _MOST_SUMMARIES), len(values)):
+        above = values[:row]
+        varies = above.std(0) > 0
+        tolerance = _SUM_TOLERANCE * above.std(0)
+        for summary in (above.sum(0), above.mean(0)):
+            agrees = (np.abs(values[row] - summary) <= tolerance)[varies]
+            if agrees.sum() >= max(2, 0.9 * len(agrees) - 1) and values[row].any():
+                raise _summary_at(lines[row])
+
+
+def _summary_at(line: int) -> UnfitContent:
+    return UnfitContent(f"Line {line} sums up the others, and is no embedding. Delete it.")
+
+
+def _holds_units(cells: list[str], features: list[int], mark: str) -> bool:
+    """And not an image's row whose numbers are missing."""
+    texts = [cells[index] for index in features if index < len(cells)]
+    are_words = all(_number(text, mark) is None and not _MISSING.fullmatch(text) for text in texts)
+    return are_words and any(texts)
 
 
 def _lines(path: Path) -> Iterator[str]:

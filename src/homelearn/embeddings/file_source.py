@@ -7,7 +7,7 @@ from typing import Any
 
 from numpy.typing import NDArray
 
-from homelearn.data.labels.spellings import joined_spellings
+from homelearn.data.labels.spellings import is_no_label, joined_spellings
 from homelearn.data.labels.table import LABEL_SOURCES
 from homelearn.data.sources.layout import read_layout
 from homelearn.data.sources.source import SPLIT_NAMES, Source, trainable
@@ -39,7 +39,7 @@ def open_embeddings(given: Path | Embeddings) -> tuple[Source, NDArray[Any]]:
     source = source_of_paths([str(name) for name in texts.get("path") or range(file.total_rows)])
     source = replace(source, description=str(given), files=lambda: [given])
     if "label" in texts:
-        source = replace(source, labels=joined_spellings(texts["label"]))
+        source = replace(source, labels=_labels(texts["label"]))
     if "split" in texts:
         splits = [SPLIT_NAMES.get(str(name).lower(), "other") for name in texts["split"]]
         source = replace(source, splits=trainable(splits))
@@ -64,6 +64,10 @@ def source_of_paths(names: Sequence[str]) -> Source:
         fetch=_no_pixels,
         cut_from=cut_from,
     )
+
+
+def _labels(cells: Sequence[str | None]) -> list[str | None]:
+    return joined_spellings([None if is_no_label(cell or "") else cell for cell in cells])
 
 
 def _cut_from(names: Sequence[str]) -> list[str]:

@@ -12,6 +12,7 @@ from torch import Tensor
 
 from homelearn.core.linear import linear
 from homelearn.core.seeds import generator
+from homelearn.core.text import counted
 from homelearn.data.array_files import take_rows
 from homelearn.errors import HomelearnError
 
@@ -19,6 +20,13 @@ Features = Tensor | NDArray[np.float32]
 Indices = NDArray[np.int64]
 
 ROWS_A_BLOCK = 4096
+FEWEST_FEATURES = 4
+_ENOUGH_FEATURES = 16
+_ROWS_JUDGED = 1000
+# Far apart is this many times as far as the nearest row, and this share of the mean distance.
+_FAR_FACTOR = 5
+_FAR_SHARE = 0.25
+_MOST_MISTAKEN_SHARE = 0.1
 
 
 class UnitRows:
@@ -67,6 +75,28 @@ class UnitRows:
 
 def directions(rows: Tensor, centre: Tensor) -> Tensor:
     return F.normalize(F.normalize(rows, dim=-1) - centre, dim=-1, eps=1e-4)
+
+
+def check_directions_suffice(rows: NDArray[Any], name: str) -> None:
+    """Among few features, as on a 2-D map, rows that lie far apart can share a direction."""
+    width = rows.shape[1]
+    if width < FEWEST_FEATURES or (width < _ENOUGH_FEATURES and _are_mistaken(UnitRows(rows))):
+        raise HomelearnError(
+            f"{name} has only {counted(width, 'feature')}. Rows are compared by their direction, "
+            "which says too little of these. Give the embeddings themselves, and not a map of them."
+        )
+
+
+def _are_mistaken(rows: UnitRows) -> bool:
+    """Whether for many, the nearest in direction lies far away."""
+    sample = rows.raw(sample_of(len(rows), _ROWS_JUDGED)).unique(dim=0)
+    distances = torch.cdist(sample.double(), sample.double())
+    units = F.normalize(sample)
+    by_direction = (units @ units.T).fill_diagonal_(-2).argmax(1, keepdim=True)
+    is_far = distances.gather(1, by_direction) > _FAR_SHARE * distances.mean()
+    nearest = distances.fill_diagonal_(torch.inf).amin(1, keepdim=True)
+    is_mistaken = is_far & (distances.gather(1, by_direction) > _FAR_FACTOR * nearest)
+    return bool(is_mistaken.float().mean() > _MOST_MISTAKEN_SHARE)
 
 
 def sample_of(count: int, most: int) -> Indices:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple, get_args
 
+from homelearn.core.messages import log
 from homelearn.core.text import printable, some_of, unused_name
 from homelearn.data.csv_files import CsvLayout, Record, from_cell, not_utf_8
 from homelearn.data.labels.columns import (
@@ -23,6 +24,7 @@ from homelearn.data.sources.source import SPLIT_NAMES, LabelSource, Split
 from homelearn.errors import HomelearnError
 
 _CONTROL_CODE = re.compile(r"[\x00-\x08\x0e-\x1f]")
+_NO_UNIT = re.compile(r"[-–—/]*|\[[^.]*\]|\([^.]*\)|units?:?|text|string", re.IGNORECASE)
 # How Label Studio writes several choices, and boxes or outlines.
 SEVERAL_LABELS = ('{"choices"', '[{"', '["')
 LABEL_SOURCES: dict[str, LabelSource] = {name: name for name in get_args(LabelSource)}
@@ -97,6 +99,8 @@ def read_table(
     cells = [record.cells for record in records]
     columns = find_columns(path, sheet.titles, cells, options, may_infer)
     rows = []
+    if records and _holds_units(records[0].cells, columns):
+        log.warning(f"Left out, as units: {sheet.unit} {records.pop(0).line} of {path}")
     for record in records:
         try:
             rows.append(parse_row(record, columns))
@@ -144,6 +148,12 @@ def _stating_labels(sheet: Sheet) -> list[Record]:
         confidence = titles.index("confidence")
         return [record for record in records if record.cells[confidence] not in ("0", "0.0")]
     return records
+
+
+def _holds_units(cells: list[str], columns: Columns) -> bool:
+    """Such a row under the header names neither an image nor a class."""
+    label = "" if columns.label is None else cells[columns.label]
+    return all(_NO_UNIT.fullmatch(cell.strip()) for cell in (cells[columns.path], label))
 
 
 def _label(cells: list[str], columns: Columns) -> str | None:
