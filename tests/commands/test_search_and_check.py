@@ -76,7 +76,7 @@ def test_a_large_mapped_file_is_read_by_region(places, tmp_path, monkeypatch):
 def test_the_graph_of_many_rows_is_nearly_the_exact_one(monkeypatch):
     rows = UnitRows(blobs(np.arange(3000) % 50, features=16, spread=0.5))
     exact = index.neighbour_graph(rows, 5)[1]
-    monkeypatch.setattr(index, "MOST_EXACT_MULTIPLICATIONS", 0)
+    monkeypatch.setattr(index, "MOST_EXACT_ROWS", 0)
     assert (index.neighbour_graph(rows, 10)[1][:, :, None] == exact[:, None]).any(
         1
     ).float().mean() > 0.85

@@ -81,3 +81,16 @@ def test_smooth_pictures_are_copies_through_noise_that_drowns_their_detail():
 def test_one_shape_in_two_colours_is_no_copy():
     grey = PICTURES[0].mean(2, keepdims=True)
     assert groups_of([grey * [1, 0.1, 0.1], grey * [0.1, 0.1, 1], *PICTURES[1:20]]) == []
+
+
+@pytest.mark.parametrize("side", [12, 20, 32])
+def test_pictures_that_share_all_but_a_part_are_no_copies(side):
+    alike = np.stack([PICTURES[0]] * 4)
+    alike[:, :side, :side] = PICTURES[36:, :side, :side]
+    assert groups_of([*alike, *PICTURES[1:30], alike[0] // 2]) == [[0, 33]]
+
+
+def test_without_pixels_small_tight_classes_are_no_copies():
+    rows = blobs(np.arange(250) % 50, features=128, spread=0.25)
+    rows[1] = rows[0] + 0.01
+    assert members(find_copies(rows, None)) == [[0, 1]]

@@ -15,6 +15,7 @@ _SYMMETRIES = torch.tensor(
 )
 _REFINEMENTS = (16, 16, 16, 16, 32, 32)
 _FINEST_CYCLES = 11
+_PATCH_SIDE = 3
 
 
 def outlines(grey: Tensor) -> Tensor:
@@ -72,6 +73,18 @@ def warped(images: Tensor, maps: Tensor) -> Tensor:
 def difference(images: Tensor, others: Tensor) -> Tensor:
     """1 less the correlation of (N, C, S, S) pairs, so that exposure does not count."""
     return 1 - (_standardised(images) * _standardised(others)).sum((1, 2, 3))
+
+
+def patch_differences(images: Tensor, others: Tensor) -> Tensor:
+    """(N, patches), in units of a picture's variance. No change of its tones counts."""
+    tones = others.flatten(2).sort(2).values
+    # Equal tones must stay equal, so each goes to the middle of its ranks.
+    flat = images.flatten(2)
+    own = flat.sort(2).values
+    ranks = (torch.searchsorted(own, flat) + torch.searchsorted(own, flat, right=True) - 1) // 2
+    errors = (tones.gather(2, ranks).view_as(others) - others).square().mean(1)
+    variance = others.var((2, 3)).mean(1).clamp(min=1e-6)
+    return F.avg_pool2d(errors, _PATCH_SIDE, 1).flatten(1) / variance[:, None]
 
 
 def detail_difference(grey: Tensor, others: Tensor) -> Tensor:

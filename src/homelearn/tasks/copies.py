@@ -32,6 +32,9 @@ PLAIN_SHARE = 0.04
 PLAIN_RANGE = (0.0005, 0.004)
 # Detail is compared in grey, and one shape in two colours is no copy.
 MOST_PLAIN_FOR_DETAIL = 0.25
+# A part differs if its patch does by so much of the variance, and so many times the usual patch.
+LEAST_PART_DIFFERENCE = 0.05
+PART_FACTOR = 50
 # Without pixels: a share of the distance to a negative, or of the usual such distance.
 NEGATIVE_SHARE = 0.2
 USUAL_SHARE = 0.02
@@ -91,6 +94,9 @@ def _by_embeddings(rows: UnitRows) -> Indices:
     sample = rows[sample_of(len(rows), 512)]
     usual = (1 - nearest_others(sample, 1 + len(sample) // 50).similarities[:, -1]).quantile(0.9)
     limit = (NEGATIVE_SHARE * distances[:, -1:]).clamp(min=USUAL_SHARE * usual)
+    # Where most rows have so near a neighbour, that is only how tight their classes are.
+    if (distances[:, :1] < limit).float().mean() > 0.5:
+        limit = USUAL_SHARE * usual
     first, rank = (distances < limit).nonzero().T
     return torch.stack([first, graph.indices[first, rank]]).numpy()
 
@@ -113,8 +119,11 @@ def _by_pixels(rows: UnitRows | None, thumbnails: NDArray[np.uint8]) -> Indices:
         row, order = (rough > LEAST_ROUGH_CORRELATION).nonzero().T
         first = chunk[row]
         second = others[row, best[row, order]]
-        differences = _differences(pictures[first], pictures[second], maps[row, best[row, order]])
+        laid = _laid(pictures[first], pictures[second], maps[row, best[row, order]])
+        differences = _differences(laid, pictures[second])
         is_copy = _passes_ratio_test(differences, pictures, first, negatives)
+        if is_copy.any():
+            is_copy[is_copy.clone()] = ~_differ_in_part(laid[is_copy], pictures[second[is_copy]])
         edges.append(torch.stack([first, second])[:, is_copy])
     return torch.cat(edges, 1).numpy()
 
@@ -132,18 +141,36 @@ def _passes_ratio_test(
         others = pictures[negatives[doubted]]
         _, maps = alignment.rough_alignments(_grey(pictures[doubted]), _grey(others))
         repeated = pictures[doubted].repeat_interleave(others.shape[1], 0)
-        every = _differences(repeated, others.flatten(0, 1), maps.flatten(0, 1))
+        laid = _laid(repeated, others.flatten(0, 1), maps.flatten(0, 1))
+        every = _differences(laid, others.flatten(0, 1))
         of_negatives[is_doubtful] = every.view(len(doubted), -1, 2).amin(1)[pair_to_image]
     by_detail = detail <= DETAIL_SHARE * of_negatives[:, 0].clamp(max=1) ** 2
     by_plain = plain < (PLAIN_SHARE * of_negatives[:, 1]).clamp(*PLAIN_RANGE)
     return torch.logical_or(by_detail, by_plain)
 
 
-def _differences(images: Tensor, others: Tensor, maps: Tensor) -> Tensor:
-    """(N, 2): in detail, and plain."""
+def _differ_in_part(laid: Tensor, others: Tensor) -> Tensor:
+    """As signs do with other numbers. What copying changes is spread over the picture."""
+    # Tones that were clipped cannot be brought back, so either may be matched to the other.
+    verdicts = []
+    for pair in ((laid, others / 255), (others / 255, laid)):
+        patches = alignment.patch_differences(*pair)
+        usual = patches.median(1).values
+        verdicts.append(patches.amax(1) > (PART_FACTOR * usual).clamp(min=LEAST_PART_DIFFERENCE))
+    return torch.logical_and(*verdicts)
+
+
+def _laid(images: Tensor, others: Tensor, maps: Tensor) -> Tensor:
+    """Each image over its other, from 0 to 1."""
     if not len(images):
+        return images / 255
+    return alignment.warped(images / 255, alignment.refined(_grey(images), _grey(others), maps))
+
+
+def _differences(laid: Tensor, others: Tensor) -> Tensor:
+    """(N, 2): in detail, and plain."""
+    if not len(laid):
         return torch.ones(0, 2)
-    laid = alignment.warped(images / 255, alignment.refined(_grey(images), _grey(others), maps))
     plain = alignment.difference(laid, others / 255)
     detail = alignment.detail_difference(laid.mean(1), _grey(others))
     return torch.stack([detail.where(plain < MOST_PLAIN_FOR_DETAIL, 1), plain], 1).nan_to_num(1)

@@ -12,9 +12,11 @@ from torch import Tensor
 
 from homelearn.core.linear import linear
 from homelearn.core.messages import track
-from homelearn.tasks.unit_rows import UnitRows, sample_of
+from homelearn.tasks.unit_rows import ROWS_A_BLOCK, UnitRows, sample_of
 
-MOST_EXACT_MULTIPLICATIONS = 1e12
+MOST_EXACT_ROWS = 12_000
+GRAPH_PROBES = 6
+_LLOYD_STEPS = 4
 NO_NEIGHBOUR = -2
 """The similarity that stands where an index found too few rows."""
 _SIMILARITIES_AT_ONCE = 2**24
@@ -39,20 +41,50 @@ def nearest(queries: Tensor, rows: Tensor, count: int) -> Nearest:
 
 def nearest_others(rows: Tensor, count: int) -> Nearest:
     """For each unit row, among the rest."""
-    return _without_itself(nearest(rows, rows, count + 1), 0)
+    return _without_itself(nearest(rows, rows, count + 1))
 
 
 def neighbour_graph(rows: UnitRows, count: int) -> Nearest:
-    """`nearest_others` for any number of rows."""
-    if len(rows) ** 2 * len(rows.centre) <= MOST_EXACT_MULTIPLICATIONS:
+    """`nearest_others` for any number of rows. Of many, each is sought in a few inverted lists."""
+    if len(rows) <= MOST_EXACT_ROWS:
         return nearest_others(rows[:], count)
-    index = Index.build(rows)
-    blocks = list(rows.blocks())
-    parts = (
-        _without_itself(index.search(rows[block], count + 1, probes=4, surplus=2), block.start)
-        for block in track(blocks, "Finding neighbours", len(blocks))
-    )
-    return Nearest(*rows.joined(parts))
+    centres = _list_centres(rows)
+    nearest_lists = ([nearest(rows[b], centres, GRAPH_PROBES).indices] for b in rows.blocks())
+    (probed,) = rows.joined(nearest_lists)
+    members = _rows_by_list(probed[:, :1], len(centres))
+    askers = _rows_by_list(probed, len(centres))
+    similarities = torch.full((len(rows), count + 1), float(NO_NEIGHBOUR))
+    indices = torch.arange(len(rows))[:, None].repeat(1, count + 1)
+    for own, asking in track(zip(members, askers, strict=True), "Finding neighbours", len(centres)):
+        if not len(own):
+            continue
+        units = rows[own.numpy()]
+        for some in asking.split(ROWS_A_BLOCK):
+            found = nearest(rows[some.numpy()], units, count + 1)
+            best, order = torch.cat([similarities[some], found.similarities], 1).topk(count + 1)
+            similarities[some] = best
+            indices[some] = torch.cat([indices[some], own[found.indices]], 1).gather(1, order)
+    graph = _without_itself(Nearest(similarities, indices))
+    # Where the lists hold too few, an image must not come out as its own neighbour.
+    is_gap = graph.similarities == NO_NEIGHBOUR
+    return Nearest(graph.similarities, (graph.indices + is_gap) % len(rows))
+
+
+def _list_centres(rows: UnitRows) -> Tensor:
+    """By a few steps of spherical k-means on a sample."""
+    count = math.isqrt(len(rows))
+    sample = rows[sample_of(len(rows), _ROWS_A_LIST_TO_TRAIN * count)]
+    centres = sample[sample_of(len(sample), count)]
+    for _ in range(_LLOYD_STEPS):
+        homes = nearest(sample, centres, 1).indices[:, 0]
+        centres = F.normalize(centres.index_add(0, homes, sample))
+    return centres
+
+
+def _rows_by_list(lists: Tensor, count: int) -> tuple[Tensor, ...]:
+    """From (rows, some) lists, the rising rows that name each."""
+    rows = lists.flatten().argsort(stable=True) // lists.shape[1]
+    return torch.split(rows, lists.flatten().bincount(minlength=count).tolist())
 
 
 @dataclass(frozen=True)
@@ -97,8 +129,8 @@ def _padded(rows: Tensor) -> NDArray[np.float32]:
     return F.pad(rows, (0, -width % (2 * _features_a_code(width)))).numpy()
 
 
-def _without_itself(graph: Nearest, first: int) -> Nearest:
+def _without_itself(graph: Nearest) -> Nearest:
     """Among equal rows, a row's own index need not come first."""
-    is_itself = graph.indices == torch.arange(first, first + len(graph.indices))[:, None]
+    is_itself = graph.indices == torch.arange(len(graph.indices))[:, None]
     order = is_itself.byte().argsort(dim=1, stable=True)[:, :-1]
     return Nearest(graph.similarities.gather(1, order), graph.indices.gather(1, order))
