@@ -1,5 +1,6 @@
 """The images of a collection that are nearest to a row, by cosine."""
 
+import sys
 from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
@@ -49,6 +50,10 @@ class Neighbours:
         count = min(count, len(self.rows))
         if isinstance(self._searched, Tensor):
             similarities, indices = nearest(query, self._searched, count)
+        elif self._searched is None:
+            blocks = self.rows.blocks()
+            (cosines,) = self.rows.joined([self.rows[block] @ query[0]] for block in blocks)
+            similarities, indices = cosines[None].topk(count)
         else:
             probes = max(FEWEST_PROBES, int(PROBED_SHARE * self._searched.lists.nlist))
             surplus = 2 + CANDIDATES // count
@@ -74,7 +79,10 @@ class Neighbours:
             wanted *= 8
 
     @cached_property
-    def _searched(self) -> Tensor | Index:
+    def _searched(self) -> Tensor | Index | None:
         if self.rows.rows.size <= MOST_EXACT_NUMBERS:
             return self.rows[:]
+        # There, faiss and torch each bring their own OpenMP, and crash together.
+        if sys.platform == "darwin":
+            return None
         return stored_index(self.rows, self._index_file, self._stamp)

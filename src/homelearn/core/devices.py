@@ -1,6 +1,7 @@
 """Choosing a device, and moving small tensors to it."""
 
 import os
+import re
 from collections.abc import Callable
 from functools import cache
 
@@ -9,6 +10,11 @@ from torch import Tensor
 
 from homelearn.core.messages import log
 from homelearn.errors import HomelearnError, explained
+
+# The last three are Windows'.
+_OUT_OF_MEMORY = re.compile(
+    "out of memory|allocate memory|bad_alloc|not enough memory|bad allocation|paging file is too"
+)
 
 
 def choose_device(name: str = "auto") -> torch.device:
@@ -60,8 +66,7 @@ def is_out_of_memory(error: BaseException) -> bool:
     """CUDA has a type for it. MPS and the CPU have only words."""
     if isinstance(error, MemoryError | torch.OutOfMemoryError):
         return True
-    message = str(error)
-    return "out of memory" in message or "allocate memory" in message
+    return bool(_OUT_OF_MEMORY.search(str(error)))
 
 
 def in_parts(work: Callable[[Tensor], Tensor], rows: Tensor, size: int) -> Tensor:
@@ -76,7 +81,8 @@ def in_parts(work: Callable[[Tensor], Tensor], rows: Tensor, size: int) -> Tenso
 
 def send(tensor: Tensor, device: torch.device) -> Tensor:
     """Without making CUDA wait. Elsewhere, such a copy could outlive its source."""
-    if device.type == "cuda" and tensor.is_cpu:
+    # A compiled graph cannot pin memory.
+    if device.type == "cuda" and tensor.is_cpu and not torch.compiler.is_compiling():
         # From pageable memory, the copy would make the host wait after all.
         return tensor.pin_memory().to(device, non_blocking=True)
     return tensor.to(device)

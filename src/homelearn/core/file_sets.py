@@ -11,7 +11,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
-from homelearn.core.files import drop_partial_files, partial_path, sync
+from homelearn.core.files import drop_partial_files, move_over, partial_path, sync
 from homelearn.core.ledger import LEDGER, Ledger, file_digest, locked_ledger
 from homelearn.errors import HomelearnError
 
@@ -38,7 +38,7 @@ def saving_set(folder: Path) -> Iterator[Path]:
             _check(folder, digests, ledger)
             ledger.record(digests.items())
             try:
-                staging.rename(folder / _COMMITTED)
+                move_over(staging, folder / _COMMITTED)
                 _complete_move(folder)
             except KeyboardInterrupt:
                 # Other programs read these files too, and know nothing of the hidden folder.
@@ -76,7 +76,7 @@ def _complete_move(folder: Path) -> None:
         return
     for name in _names_in(committed):
         (folder / name).parent.mkdir(exist_ok=True)
-        (committed / name).replace(folder / name)
+        move_over(committed / name, folder / name)
     shutil.rmtree(committed)
 
 

@@ -10,6 +10,7 @@ from pathlib import Path
 PathLike = str | os.PathLike[str]
 
 PARTIAL_FILES = ".*.homelearn-partial"
+_PAUSES_SECONDS = (0.01, 0.04, 0.15, 0.3, 0.5, 1, 1)
 
 
 def partial_path(target: Path) -> Path:
@@ -35,6 +36,20 @@ def sync(path: Path) -> None:
         os.fsync(file.fileno())
 
 
+def move_over(source: Path, target: Path) -> None:
+    """Windows refuses while anything reads either, as a virus scanner does for a moment."""
+    for pause in _PAUSES_SECONDS:
+        with suppress(PermissionError):
+            source.replace(target)
+            return
+        time.sleep(pause)
+    try:
+        source.replace(target)
+    except PermissionError as error:
+        error.strerror = f"{error.strerror}. If another program has it open, close it there"
+        raise
+
+
 @contextmanager
 def replacing(target: Path) -> Iterator[Path]:
     """A path beside `target` to write to. On success it is synced and renamed over `target`."""
@@ -46,7 +61,7 @@ def replacing(target: Path) -> Iterator[Path]:
         sync(partial)
         with suppress(FileNotFoundError):
             partial.chmod(real.stat().st_mode)
-        partial.replace(real)
+        move_over(partial, real)
     except OSError as error:
         if error.filename in (None, str(partial)):
             error.filename = str(target)
