@@ -1,5 +1,7 @@
 """The default backbone's weights: from the hub, or else a quick and clear alternative."""
 
+from types import SimpleNamespace
+
 import huggingface_hub as hub
 import numpy as np
 import pytest
@@ -63,3 +65,34 @@ def test_the_default_adapts_dinov2_and_opens_without_the_hub(data, tmp_path, req
     assert run.manifest().published.preprocessing.size == 224
     request.getfixturevalue("offline")
     assert homelearn.evaluate(run, data, baselines=False).knn_top1 > 90
+
+
+@pytest.fixture
+def answers(offline, monkeypatch):
+    """The errors that the hub gives in turn, each a status and headers; and the pauses taken."""
+    errors, pauses = [], []
+
+    def answer(*_, **__):
+        if errors:
+            status, headers = errors.pop(0)
+            (error := OSError()).response = SimpleNamespace(status_code=status, headers=headers)
+            raise error
+
+    monkeypatch.setattr(hub, "get_hf_file_metadata", answer)
+    monkeypatch.setattr(hub, "hf_hub_download", lambda *_: "weights")
+    monkeypatch.setattr("homelearn.models.hub.time", SimpleNamespace(sleep=pauses.append))
+    return errors, pauses
+
+
+def test_a_busy_hub_is_asked_again_when_it_says(answers):
+    errors, pauses = answers
+    errors += [(429, {"Retry-After": "7"}), (503, {}), (429, {"RateLimit": '"api";r=0;t=31'})]
+    assert (default_weights(), pauses) == ("weights", [7, 2, 31])
+
+
+@pytest.mark.parametrize("status", [403, 500])
+def test_a_hub_that_answers_with_errors_stops_the_run(status, answers, tmp_path):
+    answers[0].extend([(status, {})] * 9)
+    with pytest.raises(homelearn.HomelearnError, match=f"answers {status}.*--no-pretrained"):
+        homelearn.train(stripe_array(12), tmp_path)
+    assert not (tmp_path / "run.json").exists()

@@ -1,16 +1,26 @@
 """Fetching the default backbone's weights, or finding out quickly that they cannot be had."""
 
+import re
+import time
+from typing import Any
+
 import huggingface_hub as hub
 
+from homelearn.core.messages import log
 from homelearn.errors import HomelearnError, explained
 from homelearn.models.options import DEFAULT_BACKBONE
 
 _FILE = f"timm/{DEFAULT_BACKBONE}", "model.safetensors"
 _PATIENCE_SECONDS = 10
+_PAUSES_SECONDS = (1, 2, 4, 8)
+_LONGEST_PAUSE_SECONDS = 300
+_MAY_PASS = (408, 429, 500, 502, 503, 504)
+_CANNOT_BE_HAD = f"The weights of {DEFAULT_BACKBONE} cannot be had from the Hugging Face hub"
+_COPY = "For a copy, give --pretrained --encoder local-dir:FOLDER."
 
 
 class HubUnreachable(HomelearnError):
-    pass
+    """It gave no answer at all, as on a machine without a network."""
 
 
 def default_weights() -> str:
@@ -18,14 +28,47 @@ def default_weights() -> str:
     cached = hub.try_to_load_from_cache(*_FILE)
     if isinstance(cached, str):
         return cached
-    try:
-        # A download would try again for minutes.
-        hub.get_hf_file_metadata(hub.hf_hub_url(*_FILE), timeout=_PATIENCE_SECONDS)
-    except Exception as error:
-        raise HubUnreachable(
-            f"The weights of {DEFAULT_BACKBONE} cannot be had from the Hugging Face hub "
-            f"({type(error).__name__}). For a copy, give --pretrained --encoder local-dir:FOLDER."
-        ) from error
+    _check_hub()
     problem = f"Run this again, or give --no-pretrained: the download of {DEFAULT_BACKBONE} stopped"
     with explained(problem, Exception):
         return hub.hf_hub_download(*_FILE)
+
+
+def _check_hub() -> None:
+    """A hub that answers with an error will be back, so that is no reason to go without it."""
+    response = _refusal()
+    for usual_pause in _PAUSES_SECONDS:
+        if response is None or response.status_code not in _MAY_PASS:
+            break
+        pause = _asked_pause(response) or usual_pause
+        if pause > _LONGEST_PAUSE_SECONDS:
+            break
+        log.warning(f"The hub answers {response.status_code}. Trying again in {pause} s.")
+        time.sleep(pause)
+        response = _refusal(has_answered=True)
+    if response is not None:
+        raise HomelearnError(
+            f"{_CANNOT_BE_HAD}, which answers {response.status_code}. Run this again later, or "
+            f"give --no-pretrained. {_COPY}"
+        )
+
+
+def _refusal(has_answered: bool = False) -> Any:
+    """The hub's response, if it is an error. A download would try again for minutes."""
+    try:
+        hub.get_hf_file_metadata(hub.hf_hub_url(*_FILE), timeout=_PATIENCE_SECONDS)
+    except Exception as error:
+        response = getattr(error, "response", None)
+        if response is not None:
+            return response
+        kind = HomelearnError if has_answered else HubUnreachable
+        raise kind(f"{_CANNOT_BE_HAD} ({type(error).__name__}). {_COPY}") from error
+    return None
+
+
+def _asked_pause(response: Any) -> int:
+    """In seconds, by the usual header or by that of the hub's rate limit."""
+    asked = re.fullmatch(r"(\d+)", response.headers.get("Retry-After", ""))
+    if response.status_code == 429:
+        asked = asked or re.search(r"\bt=(\d+)", response.headers.get("RateLimit", ""))
+    return int(asked[1]) if asked else 0
