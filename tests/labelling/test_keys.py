@@ -78,6 +78,14 @@ def test_undo_returns_to_the_image_and_says_what_it_undid(view, tab, table):
     assert labels_in(table) == {first: "right"}
 
 
+def test_redo_returns_to_the_image_of_a_class_that_it_makes_again(tab):
+    tab.press("ArrowRight", "Space")
+    tab.name_classes("a")
+    tab.press("u", "ArrowRight", "Shift+U")
+    tab.wait_until_saved()
+    assert tab.selected() == [FIRST]
+
+
 def test_undo_and_redo_outlast_a_restart_and_the_history_undoes_any_step(
     open_tab, serve, images, table
 ):

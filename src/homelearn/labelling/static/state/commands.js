@@ -139,10 +139,12 @@ export const redo = (step = nextToReverse(history().undone)) => reverse("redo", 
 function reverse(kind, step, verb) {
   if (!step || state.server.read_only) return complain(state.server.read_only || `There is nothing to ${kind}.`);
   const isAsLeft = (image, after) => markOf(image).class_id === after.class_id && isByEye(markOf(image)) === isByEye(after);
-  const changes = step.changes?.map(({ before, after, images }) => ({
+  // Only the server can tell what becomes of a class that is not there now.
+  const isKnown = step.changes?.every(({ before }) => !before.class_id || classes().has(before.class_id));
+  const changes = (isKnown ? step.changes : null)?.map(({ before, after, images }) => ({
     before: after,
     after: before,
-    images: images.filter((image) => isAsLeft(image, after) && (!before.class_id || classes().has(before.class_id))),
+    images: images.filter((image) => isAsLeft(image, after)),
   }));
   send({ kind, step: step.id }, { ...step, tab: TAB, changes: changes ?? null });
   say(`${verb}: ${step.words}`);
