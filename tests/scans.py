@@ -56,8 +56,8 @@ def write_masked(path, image, has_data, side=32):
     return path
 
 
-def write_ome_set(folder, positions):
-    """A file for each band of each (H, W, C) position. Every file describes them all."""
+def write_ome_set(folder, positions, companion=False):
+    """A file for each band of each (H, W, C) position. Each describes all, or a companion does."""
     images = ""
     for place, image in enumerate(positions):
         height, width, bands = image.shape
@@ -70,6 +70,9 @@ def write_ome_set(folder, positions):
             f'Type="{image.dtype}" SizeX="{width}" SizeY="{height}" SizeC="{bands}" SizeZ="1" '
             f'SizeT="1">{planes}</Pixels></Image>'
         )
+    if companion:
+        (folder / "a.companion.ome").write_text(f'<OME xmlns="{_OME}" UUID="urn:a">{images}</OME>')
+        images = '<BinaryOnly MetadataFile="a.companion.ome" UUID="urn:a"/>'
     for place, image in enumerate(positions):
         for band in range(image.shape[2]):
             text = f'<?xml version="1.0"?><OME xmlns="{_OME}" UUID="urn:uuid:{place}{band}">'

@@ -72,6 +72,24 @@ def test_an_ome_set_gives_one_image_for_each_position(tmp_path, monkeypatch):
             decode(item)
 
 
+def test_an_ome_set_with_a_companion_and_its_fingerprint(tmp_path):
+    scans.write_ome_set(tmp_path, [SCENE, OTHER], companion=True)
+    source = open_source(tmp_path)
+    assert source.names == ["00.ome.tif", "10.ome.tif"]
+    assert_read_as(tmp_path / "10.ome.tif", OTHER)
+    before = source.fingerprint()
+    with (tmp_path / "12.ome.tif").open("ab") as file:
+        file.write(b"0")
+    assert open_source(tmp_path).fingerprint() != before
+
+
+def test_a_height_of_0_is_data_where_the_lowest_float_is_none(tmp_path):
+    lowest = float(np.finfo(np.float32).min)
+    heights = np.float32([[0, 10, lowest]] * 4)
+    tifffile.imwrite(tmp_path / "a.tif", heights, extratags=[(42113, "s", 0, repr(lowest), True)])
+    assert decode(tmp_path / "a.tif").samples[0, :, 0].tolist() == [0, 10, 5]
+
+
 def test_positions_in_one_file_are_no_bands(tmp_path):
     with tifffile.TiffWriter(path := tmp_path / "a.ome.tif") as file:
         for image in (SCENE, OTHER):

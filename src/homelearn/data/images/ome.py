@@ -5,6 +5,7 @@ import re
 from collections.abc import Sequence
 from contextlib import suppress
 from functools import lru_cache
+from pathlib import Path
 from xml.etree import ElementTree
 
 import tifffile
@@ -12,6 +13,17 @@ import tifffile
 from homelearn.core.stamps import file_stamp, settled_stamp
 
 _ENDING = re.compile(r"\.ome\.(tiff?|tf[28]|btf)$", re.IGNORECASE)
+_COMPANION = ".ome"
+
+
+def companion_description(tiff: tifffile.TiffFile) -> str | None:
+    """A file may hold only its planes, and leave their description to a text file beside it."""
+    if "BinaryOnly" not in (tiff.ome_metadata or ""):
+        return None
+    pointer = ElementTree.fromstring(tiff.ome_metadata or "").find("{*}BinaryOnly")
+    name = "" if pointer is None else pointer.get("MetadataFile", "")
+    path = os.path.join(tiff.filehandle.dirname, name)
+    return _description(path) if name.lower().endswith(_COMPANION) else None
 
 
 def files_of(item: object) -> list[str]:
@@ -40,11 +52,23 @@ def later_parts(paths: Sequence[object]) -> list[bool]:
 @lru_cache(maxsize=1024)
 def _names_of_files(path: str, stamp: str) -> list[str]:
     """A damaged file has none, and is named when it is decoded."""
-    with suppress(Exception), tifffile.TiffFile(path) as tiff:
-        root = ElementTree.fromstring(tiff.ome_metadata or "")
+    with suppress(Exception):
+        root = ElementTree.fromstring(_description(path))
+        own = root.get("UUID")
+        pointer = root.find("{*}BinaryOnly")
+        if pointer is not None:
+            master = os.path.join(os.path.dirname(path), pointer.get("MetadataFile", ""))
+            root = ElementTree.fromstring(_description(master))
         for image in root.iterfind("{*}Image"):
             planes = image.findall(".//{*}TiffData/{*}UUID")
             names = {uuid.text: uuid.get("FileName", "") for uuid in planes}
-            if root.get("UUID") in names and len(names) > 1:
-                return list((names | {root.get("UUID"): os.path.basename(path)}).values())
+            if own in names and len(names) > 1:
+                return list((names | {own: os.path.basename(path)}).values())
     return []
+
+
+def _description(path: str) -> str:
+    if path.lower().endswith(_COMPANION):
+        return Path(path).read_text("utf-8")
+    with tifffile.TiffFile(path) as tiff:
+        return tiff.ome_metadata or ""

@@ -9,6 +9,7 @@ import tifffile
 from PIL import Image
 from tifffile import EXTRASAMPLE, PHOTOMETRIC
 
+from homelearn.data.images.ome import companion_description
 from homelearn.data.images.raster import (
     Header,
     Pixels,
@@ -35,7 +36,13 @@ _JPEG2000_SUBSAMPLING_OFFSET = 46
 
 def open_tiff(file: IO[bytes]) -> tifffile.TiffFile:
     # Micro-Manager's own index would join every position's file into one stack.
-    return tifffile.TiffFile(file, is_mmstack=False)
+    start = file.tell()
+    tiff = tifffile.TiffFile(file, is_mmstack=False)
+    description = companion_description(tiff)
+    if description is None:
+        return tiff
+    file.seek(start)
+    return tifffile.TiffFile(file, is_mmstack=False, omexml=description)
 
 
 class TiffImage:
@@ -60,6 +67,10 @@ class TiffImage:
                 raise UnreadableImage("holds several images of other sizes or depths: split it")
         _check_one_place(tiff, self._series)
         self._page: Any = self._series[0].keyframe
+        if _GDAL_NODATA in self._page.tags and self._page.dtype.kind == "f":
+            # tifffile takes 0 in place of the lowest float32, which is GDAL's usual choice.
+            text = self._page.tags.valueof(_GDAL_NODATA).replace(",", ".")
+            self._page.nodata = self._page.dtype.type(text)
         masks = (series for series in tiff.series if series.keyframe.is_mask)
         self._mask = next((series for series in masks if series.shape == largest), None)
         self._orientation = int(self._page.tags.valueof("Orientation", 1))
@@ -195,7 +206,8 @@ def _own_series(tiff: tifffile.TiffFile) -> list[Any]:
     """An OME file may also describe the images in the files beside it."""
     if not tiff.is_ome or not any(series.is_multifile for series in tiff.series):
         return list(tiff.series)
-    return [s for s in tiff.series if any(page and page.parent is tiff for page in s.pages)]
+    name = tiff.filename
+    return [s for s in tiff.series if any(p and p.parent.filename == name for p in s.pages)]
 
 
 def _check_one_place(tiff: tifffile.TiffFile, all_series: list[Any]) -> None:
