@@ -107,6 +107,14 @@ def test_no_bright_artefact_turns_faint_cells_into_background(
     assert min(tops) == 64 or signal < 50 * noise
 
 
+@pytest.mark.parametrize(("spread", "tiles"), [(10, 1), (250, 64)])
+def test_beside_a_speck_noise_is_background_and_a_fine_texture_is_not(spread, tiles, tmp_path):
+    slide = np.random.default_rng(0).normal(1000, spread, (512, 512)).clip(0).astype(np.uint16)
+    slide[20:50, 20:50] = 65535
+    tifffile.imwrite(tmp_path / "a.tif", slide)
+    assert len(open_source(tmp_path, 64)) == tiles
+
+
 def test_glass_is_background_through_jpeg_and_uneven_light(tmp_path):
     light = np.linspace(236, 244, 512)[:, None] + np.zeros((256, 1, 3))
     slide = np.random.default_rng(0).normal(light, 3).astype(np.uint8)

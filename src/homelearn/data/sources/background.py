@@ -11,8 +11,10 @@ from homelearn.data.images.raster import NoData, PastLimit, Pixels, Raster, Unre
 # twice as much of the image's darkest or brightest level, and shows nothing above its own noise.
 BACKGROUND_SHARE = 0.05
 _NOISE_LIMIT = 6
-# A speck says nothing of the image's contrast. It covers at most so much of so many tiles.
-_SPECK_SHARE = 0.1
+# No camera's noise is this share of the level, and so many steps. Such grain is a texture.
+_GRAIN_SHARE = 0.1
+_LEAST_GRAIN = 4
+# A speck says nothing of the image's contrast. It touches at most so many tiles.
 _SPECK_TILES = 4
 _CELLS_A_SIDE = 16
 _SAMPLED_SIDE = 128
@@ -21,14 +23,11 @@ _SAMPLED_SIDE = 128
 class _Levels(NamedTuple):
     darkest: float = np.nan
     brightest: float = np.nan
-    dark: float = np.nan
-    bright: float = np.nan
-    """These two are without any speck."""
     mean: float = np.nan
-    """These five are of the mean brightness in each cell of a grid."""
+    """These three are of the mean brightness in each cell of a grid."""
     variation: float = np.nan
-    structure: float = np.nan
-    """In standard deviations of the noise. These two are of the band that has most."""
+    """Of the band that varies most."""
+    has_structure: bool = False
 
 
 def with_content(tiles: Iterable[Raster | UnreadableImage]) -> Pixels:
@@ -40,31 +39,34 @@ def with_content(tiles: Iterable[Raster | UnreadableImage]) -> Pixels:
             raise tile
         is_damaged.append(not isinstance(tile, Raster | NoData))
         levels.append(_levels(tile.samples) if isinstance(tile, Raster) else _Levels())
-    darkest, brightest, dark, bright, mean, variation, structure = np.array(levels).T
-    is_kept = np.array(is_damaged)
+    darkest, brightest, mean, variation, has_structure = np.array(levels).T
+    is_kept: Pixels = np.array(is_damaged) | (has_structure > 0)
     if not np.isnan(mean).all():
-        low = np.nanmin([*dark, *np.sort(darkest)[_SPECK_TILES:]])
-        high = np.nanmax([*bright, *-np.sort(-brightest)[_SPECK_TILES:]])
+        # Where little else shows, the specks are the content.
+        specks = _SPECK_TILES if has_structure.sum() > _SPECK_TILES else 0
+        low = np.sort(darkest)[specks]
+        high = -np.sort(-brightest)[specks]
         limit = BACKGROUND_SHARE * (high - low)
         is_extreme = np.minimum(mean - low, high - mean) <= 2 * limit
-        is_background = is_extreme & (variation <= limit) & (structure <= _NOISE_LIMIT)
-        is_kept |= (variation > 0) & ~is_background
+        is_kept |= (variation > 0) & ~(is_extreme & (variation <= limit))
     return is_kept
 
 
 def _levels(samples: Pixels) -> _Levels:
-    step = 1 + min(samples.shape[:2]) // _SAMPLED_SIDE
-    bands = np.ascontiguousarray(samples[::step, ::step].transpose(2, 0, 1), np.float32)
+    stride = 1 + min(samples.shape[:2]) // _SAMPLED_SIDE
+    bands = np.ascontiguousarray(samples[::stride, ::stride].transpose(2, 0, 1), np.float32)
     cells = _cell_means(bands)
     variation = max(np.ptp(cells, axis=(1, 2)).max(), bands.std((1, 2)).max())
-    grey = np.sort(cells.mean(0), None)
-    speck = int(_SPECK_SHARE * len(grey))
     # Rounding and JPEG leave patches of a whole level, which no averaging takes away.
-    least_noise = 1 if samples.dtype.kind in "iu" else 1e-30
-    noise = _pixel_noise(bands) * np.sqrt(cells.size / bands.size)
-    structure = (_relief(cells) / np.maximum(noise, least_noise)).max()
-    dark, bright = grey[speck], grey[-1 - speck]
-    return _Levels(grey[0], grey[-1], dark, bright, grey.mean(), variation, structure)
+    step = 1 if samples.dtype.kind in "iu" else 1e-30
+    noise = _pixel_noise(bands)
+    noise_of_cells = np.maximum(noise * np.sqrt(cells.size / bands.size), step)
+    has_shapes = _relief(cells) > _NOISE_LIMIT * noise_of_cells
+    level = cells.mean((1, 2))
+    # The ground of a dark image may have been subtracted, which leaves noise around 0.
+    has_grain = (noise > np.maximum(_GRAIN_SHARE * level, _LEAST_GRAIN * step)) & (noise < level)
+    grey = cells.mean(0)
+    return _Levels(grey.min(), grey.max(), grey.mean(), variation, any(has_shapes | has_grain))
 
 
 def _pixel_noise(bands: Pixels) -> Pixels:
