@@ -71,7 +71,7 @@ PARTS = {
             ],
             "hard negatives": [("copies", "if is_doubtful.any() and", "if False and")],
             "the plain difference": [("copies", "(by_detail, by_plain)", "(by_detail, by_detail)")],
-            "the usual distance": [("copies", "USUAL_SHARE = 0.02", "USUAL_SHARE = 0")],
+            "the usual distance": [("copies", "SHARES = (0.02,", "SHARES = (0,")],
         },
         RELEASE: {
             WHOLE: [],

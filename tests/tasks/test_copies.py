@@ -86,8 +86,19 @@ def test_one_shape_in_two_colours_is_no_copy():
 @pytest.mark.parametrize("side", [12, 20, 32])
 def test_pictures_that_share_all_but_a_part_are_no_copies(side):
     alike = np.stack([PICTURES[0]] * 4)
-    alike[:, :side, :side] = PICTURES[36:, :side, :side]
+    alike[:, 16 : 16 + side, 16 : 16 + side] = PICTURES[36:, :side, :side]
     assert groups_of([*alike, *PICTURES[1:30], alike[0] // 2]) == [[0, 33]]
+
+
+def test_a_copy_with_a_logo_in_its_corner_is_one():
+    marked = PICTURES[0].copy()
+    marked[-7:-1, -7:-1] = 255
+    assert groups_of([marked, *PICTURES[:30]]) == [[0, 1]]
+
+
+def test_without_pixels_copies_are_found_when_every_row_has_one():
+    rows = np.random.default_rng(0).normal(size=(2, 100, 128)).astype(np.float32)
+    assert len(members(find_copies(np.concatenate([rows[0], rows[0] + rows[1] / 5]), None))) == 100
 
 
 def test_without_pixels_small_tight_classes_are_no_copies():

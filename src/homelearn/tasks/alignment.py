@@ -76,7 +76,7 @@ def difference(images: Tensor, others: Tensor) -> Tensor:
 
 
 def patch_differences(images: Tensor, others: Tensor) -> Tensor:
-    """(N, patches), in units of a picture's variance. No change of its tones counts."""
+    """(N, H, W) by patch, in units of a picture's variance. No change of its tones counts."""
     tones = others.flatten(2).sort(2).values
     # Equal tones must stay equal, so each goes to the middle of its ranks.
     flat = images.flatten(2)
@@ -84,7 +84,7 @@ def patch_differences(images: Tensor, others: Tensor) -> Tensor:
     ranks = (torch.searchsorted(own, flat) + torch.searchsorted(own, flat, right=True) - 1) // 2
     errors = (tones.gather(2, ranks).view_as(others) - others).square().mean(1)
     variance = others.var((2, 3)).mean(1).clamp(min=1e-6)
-    return F.avg_pool2d(errors, _PATCH_SIDE, 1).flatten(1) / variance[:, None]
+    return F.avg_pool2d(errors, _PATCH_SIDE, 1) / variance[:, None, None]
 
 
 def detail_difference(grey: Tensor, others: Tensor) -> Tensor:

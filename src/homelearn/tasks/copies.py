@@ -35,9 +35,14 @@ MOST_PLAIN_FOR_DETAIL = 0.25
 # A part differs if its patch does by so much of the variance, and so many times the usual patch.
 LEAST_PART_DIFFERENCE = 0.05
 PART_FACTOR = 50
-# Without pixels: a share of the distance to a negative, or of the usual such distance.
+# A watermark or a logo lies outside the middle, and on few patches.
+MARK_MARGIN = 6
+MOST_MARKED_SHARE = 0.12
+# Without pixels: a share of the distance to this neighbour, which in a tight class is near too.
+# That is kept within two shares of the usual distance.
+NEAR_RANK = 4
 NEGATIVE_SHARE = 0.2
-USUAL_SHARE = 0.02
+USUAL_SHARES = (0.02, 0.05)
 _UNRELATED_DIFFERENCE = 0.8
 _IMAGES_AT_ONCE = 256
 
@@ -93,10 +98,8 @@ def _by_embeddings(rows: UnitRows) -> Indices:
     # Among thousands of copies the negatives are copies too, so a sparse sample gives the usual.
     sample = rows[sample_of(len(rows), 512)]
     usual = (1 - nearest_others(sample, 1 + len(sample) // 50).similarities[:, -1]).quantile(0.9)
-    limit = (NEGATIVE_SHARE * distances[:, -1:]).clamp(min=USUAL_SHARE * usual)
-    # Where most rows have so near a neighbour, that is only how tight their classes are.
-    if (distances[:, :1] < limit).float().mean() > 0.5:
-        limit = USUAL_SHARE * usual
+    near = distances[:, :NEAR_RANK][:, -1:]
+    limit = (NEGATIVE_SHARE * near).clamp(*(share * float(usual) for share in USUAL_SHARES))
     first, rank = (distances < limit).nonzero().T
     return torch.stack([first, graph.indices[first, rank]]).numpy()
 
@@ -155,8 +158,10 @@ def _differ_in_part(laid: Tensor, others: Tensor) -> Tensor:
     verdicts = []
     for pair in ((laid, others / 255), (others / 255, laid)):
         patches = alignment.patch_differences(*pair)
-        usual = patches.median(1).values
-        verdicts.append(patches.amax(1) > (PART_FACTOR * usual).clamp(min=LEAST_PART_DIFFERENCE))
+        usual = patches.flatten(1).median(1).values[:, None, None]
+        differs = patches > (PART_FACTOR * usual).clamp(min=LEAST_PART_DIFFERENCE)
+        middle = differs[:, MARK_MARGIN:-MARK_MARGIN, MARK_MARGIN:-MARK_MARGIN]
+        verdicts.append(middle.any((1, 2)) | (differs.float().mean((1, 2)) > MOST_MARKED_SHARE))
     return torch.logical_and(*verdicts)
 
 
