@@ -18,24 +18,26 @@ def table(path, above=(), below=(), labels=("a", "b", "c")):
 
 
 def test_a_row_of_units_and_the_marks_of_no_label(tmp_path):
+    units = ["1", "n/a", "#/mm2", *["µm"] * 17]
     labels = ("0", "0.0", "#N/A", "-1", "", "average")
-    source, rows = open_embeddings(table(tmp_path / "a.csv", [["", "", *["µm"] * 20]], (), labels))
+    source, rows = open_embeddings(table(tmp_path / "a.csv", [["", "", *units]], (), labels))
     assert source.labels[:6] == ["0", "0", None, None, None, "average"]
     assert np.allclose(rows, ROWS)
 
 
-def test_a_first_row_whose_numbers_are_missing_is_no_row_of_units(tmp_path):
+@pytest.mark.parametrize("cell", ["#N/A", "error", "-"])
+def test_a_first_row_whose_numbers_are_missing_is_no_row_of_units(cell, tmp_path):
     with pytest.raises(homelearn.HomelearnError, match="Line 2"):
-        open_embeddings(table(tmp_path / "a.csv", [["x.png", "a", *["#N/A"] * 20]]))
+        open_embeddings(table(tmp_path / "a.csv", [["x.png", "a", *[cell] * 20]]))
 
 
 @pytest.mark.parametrize("caption", ["Summe", "合計", ""])
-@pytest.mark.parametrize("summary", [np.sum, np.mean])
+@pytest.mark.parametrize("summary", [np.sum, np.mean, np.median, np.max])
 def test_a_row_of_totals_is_told_by_its_numbers(summary, caption, tmp_path):
-    with pytest.raises(homelearn.HomelearnError, match="Line 32 sums up"):
-        open_embeddings(
-            table(tmp_path / "a.csv", below=[[caption, "", *summary(ROWS, 0).round(3)]])
-        )
+    row = [caption, "", *summary(ROWS, 0).round(3)]
+    for line, place in ((2, "above"), (32, "below")):
+        with pytest.raises(homelearn.HomelearnError, match=f"Line {line} sums up"):
+            open_embeddings(table(tmp_path / "a.csv", **{place: [row]}))
 
 
 @pytest.mark.parametrize("units", [",,mm", "-,-,mm", "[file],[class],[mm]"])

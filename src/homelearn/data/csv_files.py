@@ -14,6 +14,7 @@ from homelearn.core.files import replacing
 from homelearn.errors import HomelearnError
 
 # The comma is last, since it is also a decimal mark.
+_FILLER = re.compile(r"[-–—/]*|\[[^.]*\]|\([^.]*\)|units?:?|text|string|n/a", re.IGNORECASE)
 DELIMITERS = "\t;|,"
 _HEAD_ROWS = 20
 _BLANK = f' \r\n"{DELIMITERS}'
@@ -42,6 +43,11 @@ def write_csv(path: Path, header: Sequence[str], rows: Iterable[Sequence[object]
         writer = csv.writer(file)
         writer.writerow(header)
         writer.writerows(rows)
+
+
+def is_filler(cell: str) -> bool:
+    """What a row of units has in a column of text."""
+    return bool(_FILLER.fullmatch(cell.strip()))
 
 
 def not_utf_8(path: Path) -> HomelearnError:

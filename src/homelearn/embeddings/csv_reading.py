@@ -7,10 +7,9 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
-from numpy.typing import NDArray
 
 from homelearn.core.messages import log
-from homelearn.data.csv_files import CsvLayout, Record, from_cell, not_utf_8
+from homelearn.data.csv_files import CsvLayout, Record, from_cell, is_filler, not_utf_8
 from homelearn.data.labels.columns import roles_by_title
 from homelearn.embeddings.stored_rows import (
     EmbeddingsFile,
@@ -21,13 +20,9 @@ from homelearn.embeddings.stored_rows import (
     report_no_features,
     without_counters,
 )
+from homelearn.embeddings.summaries import find_summary
 
-_SUMMARY = re.compile(r"(grand |sub)?totals?:?|sum|mean|average", re.IGNORECASE)
-_MISSING = re.compile(r"#.+|n/?a|null|none", re.IGNORECASE)
-_FEWEST_SUMMED = 5
-_MOST_SUMMARIES = 3
-# In standard deviations, for numbers that were rounded.
-_SUM_TOLERANCE = 0.01
+_MISSING = re.compile(r"#[A-Z].+|n/?a|null|none", re.IGNORECASE)
 _WITH_POINT = re.compile(r"[-+]?[\d,]*\.\d+(e[-+]?\d+)?", re.IGNORECASE)
 
 
@@ -54,7 +49,7 @@ def read_csv(path: Path, rows: RowChoice) -> EmbeddingsFile:
     others = sorted(set(range(len(titles))).difference(features))
     report_no_features([titles[index] for index in others])
 
-    if has_header and len(body) > 1 and _holds_units(body[0], features, mark):
+    if has_header and len(body) > 1 and _holds_units(body[0], features, roles, mark):
         log.warning(f"Left out, as units: the row under the header of {path}")
         header_rows += 1
     spans = layout.spans(_lines(path))[header_rows:]
@@ -63,15 +58,17 @@ def read_csv(path: Path, rows: RowChoice) -> EmbeddingsFile:
     chosen = layout.records_at(_lines(path), wanted)
     values = np.empty((len(wanted), len(features)))
     texts: dict[str, list[str]] = {role: [] for role in roles}
+    captions = []
     for row, record in zip(values, chosen, strict=True):
         row[:] = _numbers(record, features, titles, mark)
-        if _SUMMARY.fullmatch(_caption(record.cells, roles)):
-            raise _summary_at(record.line)
+        captions.append(_caption(record.cells, roles))
         for role, index in roles.items():
             cell = record.cells[index].strip()
             texts[role].append(cell.removeprefix("./") if role == "path" else from_cell(cell))
-    if len(values) == total:
-        _check_last_rows(values, [span.start for span in wanted])
+    summary = find_summary(values, captions, is_whole=len(values) == total)
+    if summary is not None:
+        line = wanted[summary].start
+        raise UnfitContent(f"Line {line} sums up the others, and is no embedding. Delete it.")
     file = EmbeddingsFile(
         values=values,
         total_rows=total,
@@ -90,27 +87,12 @@ def _caption(cells: list[str], roles: dict[str, int]) -> str:
     return next((text for text in texts if not text.isdecimal() and text), "")
 
 
-def _check_last_rows(values: NDArray[np.float64], lines: list[int]) -> None:
-    """Totals and means, whatever they are called. A column of row numbers need not add up."""
-    for row in range(max(_FEWEST_SUMMED, len(values) - _MOST_SUMMARIES), len(values)):
-        above = values[:row]
-        varies = above.std(0) > 0
-        tolerance = _SUM_TOLERANCE * above.std(0)
-        for summary in (above.sum(0), above.mean(0)):
-            agrees = (np.abs(values[row] - summary) <= tolerance)[varies]
-            if agrees.sum() >= max(2, 0.9 * len(agrees) - 1) and values[row].any():
-                raise _summary_at(lines[row])
-
-
-def _summary_at(line: int) -> UnfitContent:
-    return UnfitContent(f"Line {line} sums up the others, and is no embedding. Delete it.")
-
-
-def _holds_units(cells: list[str], features: list[int], mark: str) -> bool:
-    """And not an image's row whose numbers are missing."""
-    texts = [cells[index] for index in features if index < len(cells)]
-    are_words = all(_number(text, mark) is None and not _MISSING.fullmatch(text) for text in texts)
-    return are_words and any(texts)
+def _holds_units(cells: list[str], features: list[int], roles: dict[str, int], mark: str) -> bool:
+    """And not an image's row whose numbers are missing. A unit may be 1."""
+    texts = [cells[index] for index in features if index < len(cells) and cells[index]]
+    words = [text for text in texts if _number(text, mark) is None and not _MISSING.fullmatch(text)]
+    names = [cells[index] for index in roles.values() if index < len(cells)]
+    return 2 * len(words) > len(texts) and all(map(is_filler, names))
 
 
 def _lines(path: Path) -> Iterator[str]:
