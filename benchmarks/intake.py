@@ -19,7 +19,7 @@ from pathlib import Path
 import h5py
 import imagecodecs
 import numpy as np
-import pi_heif
+import pillow_heif
 import pydicom
 import tifffile
 import torch
@@ -82,7 +82,7 @@ def sources(work: Path) -> None:
 
 def decoders(work: Path) -> None:
     """The HEIC library only decodes, so every file holds the one picture that the tests have."""
-    pi_heif.register_heif_opener()
+    pillow_heif.register_heif_opener()
     encoder, picture = homelearn.load(small_encoder(work)), Image.open(HEIC)
     picture.save(work / "jpg", "JPEG")
     shutil.copy(HEIC, work / "heic")

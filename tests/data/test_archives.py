@@ -2,8 +2,10 @@
 
 import gzip
 import io
+import struct
 import tarfile
 import zipfile
+import zlib
 
 import imagecodecs
 import pytest
@@ -38,12 +40,13 @@ def test_no_damage_to_a_tar_loses_an_image_in_silence(suffix, tmp_path, caplog):
     assert (inspected(whole), caplog.text) == (12, "")
     assert (inspected(whole + tar_of({"more.png": PICTURES[0]})), caplog.text) == (13, "")
     with tarfile.open(fileobj=io.BytesIO(whole)) as archive:
-        starts = [member.offset for member in archive][1::5]
-    for at in starts:
+        starts = [member.offset for member in archive]
+    for at, after in zip(starts[1::5], starts[2::5], strict=False):
+        holed = whole[:at] + bytes(after - at) + whole[after:]
         for content in (whole[:at] + b"?" + whole[at + 1 :], whole[: at + 9], whole[: at + 600]):
             with pytest.raises(homelearn.HomelearnError, match="damaged"):
                 inspected(content)
-        for content in (whole[:at], whole[:at] + bytes(2**15)):
+        for content in (whole[:at], whole[:at] + bytes(2**15), holed):
             assert inspected(content) < 12
             assert "files are missing" in caplog.text
 
@@ -65,6 +68,18 @@ def test_names_in_a_zip_without_the_flag_for_unicode(encoding, tmp_path):
     assert homelearn.inspect(path).classes == {"brot": 1, "käse": 1}
 
 
+@pytest.mark.filterwarnings("ignore:Duplicate name")
+def test_a_zips_field_for_unicode_is_read_and_a_repeated_name_is_named(tmp_path, caplog):
+    with zipfile.ZipFile(path := tmp_path / "a.zip", "w") as archive:
+        name = "猫/0.png".encode()
+        member = zipfile.ZipInfo("L/0.png")
+        member.extra = struct.pack("<HHBI", 0x7075, 5 + len(name), 1, zlib.crc32(b"L/0.png")) + name
+        for each in (member, "b/0.png", "b/0.png"):
+            archive.writestr(each, PICTURES[0])
+    assert homelearn.inspect(path).classes == {"b": 1, "猫": 1}
+    assert "only the last is read: b/0.png" in caplog.text
+
+
 @pytest.mark.parametrize(
     ("names", "are_classes"),
     [
@@ -77,6 +92,9 @@ def test_names_in_a_zip_without_the_flag_for_unicode(encoding, tmp_path):
         ("class_01 class_02", True),
         ("n01440764 n01443537", True),
         ("cat_1 dog_2", True),
+        ("gleason_3 gleason_4", True),
+        ("cats_2023 dogs_2023", True),
+        ("laion00 laion01", False),
     ],
 )
 def test_numbered_archives_are_shards_or_classes(names, are_classes, tmp_path):

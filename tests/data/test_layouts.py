@@ -35,6 +35,9 @@ MASK = 255 * (IMAGE[:, :, 0] > 128).astype(np.uint8)
         "gloves/1.jpg *masks/1.jpg",
         "bottle.jpg bottle_label.jpg *bottle_mask.png",
         "ct_images/1.png face_masks/2.png",
+        "face_images/1.png face_masks/1.png",
+        "images/1.png *1st_manual/1.png more/1.png",
+        "1.png *mask_1.png",
     ],
 )
 def test_masks_are_those_with_a_star(names):
@@ -147,7 +150,7 @@ def test_a_source_keeps_each_mask_with_its_image_and_commands_say_so(cli, run, t
 
 
 @pytest.mark.parametrize("split", ["", "train/"])
-def test_a_set_inside_itself_counts_once_and_other_images_there_count_too(split, tmp_path):
+def test_a_set_inside_itself_counts_once_and_other_images_there_are_named(split, tmp_path, caplog):
     for folder in ("", "set/"):
         write_classes(tmp_path / f"{folder}{split}", 3)
         if split:
@@ -159,10 +162,30 @@ def test_a_set_inside_itself_counts_once_and_other_images_there_count_too(split,
         "in a folder that repeats the set"
     ] * 3 * each
     write_classes(tmp_path / f"set/{split}", 3, seed=2)
-    assert homelearn.inspect(tmp_path).classes["down"] >= each + 3
+    assert homelearn.inspect(tmp_path).images >= 3 * (each + 3)
+    assert "set/ has folders named as those beside it" in caplog.text
 
 
 def test_folders_that_only_divide_a_large_set_are_no_classes():
-    parts = ["images_001/images/a.png", "HAM_images_part_2/b.png", "shard-3/c.png"]
-    assert read_layout(parts).labels == [None] * 3
-    assert read_layout(["part_1/a.png", "part_2/a.png"]).labels == ["part_1", "part_2"]
+    def labels(folders):
+        return read_layout([f"{folder}/a.png" for folder in folders.split()]).labels
+
+    for shards in ("images_001/images images_002/images", "HAM_images_part_1 HAM_images_part_2"):
+        assert labels(shards) == [None] * 2
+    for classes in ("part_1 part_2", "normal_images_500 tumour_images_300"):
+        assert labels(classes) == classes.split()
+    assert labels("cat_images_1 cat_images_2 dog") == ["cat_images", "cat_images", "dog"]
+    assert labels("a unlabeled_images no-label") == ["a", None, None]
+    splits = read_layout(["train_images_256/a/1.png", "test_images_256/a/1.png"]).splits
+    assert splits == ["train", "test"]
+
+
+def test_products_on_white_are_no_masks_and_soft_masks_are(tmp_path):
+    product = np.pad(IMAGE, ((16, 16), (16, 16), (0, 0)), constant_values=255)
+    for name in ("gloves", "masks"):
+        save(tmp_path / name / "1.png", product)
+    assert homelearn.inspect(tmp_path).classes == {"gloves": 1, "masks": 1}
+    radius = np.hypot(*np.indices((128, 128)) - 64)
+    save(tmp_path / "gloves/1.png", IMAGE)
+    save(tmp_path / "masks/1.png", (50 * (45 - radius)).clip(0, 255).astype(np.uint8))
+    assert homelearn.inspect(tmp_path).images == 1

@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path, PurePosixPath
 
-from homelearn.core.files import partial_path
+from homelearn.core.files import move_over, partial_path
 from homelearn.data.images.decode import is_file, opened
 from homelearn.data.images.preprocessing import Preprocessing
 from homelearn.data.sources.source import Source
@@ -78,7 +78,7 @@ def sort_into_folders(
             _link_or_copy(content, staging / into / _unused(stem, suffix, file_names))
         if target.exists():
             target.rmdir()
-        staging.rename(target)
+        move_over(staging, target)
     finally:
         shutil.rmtree(staging, ignore_errors=True)
 

@@ -8,9 +8,11 @@ from collections.abc import Iterable, Sequence
 from homelearn.core.messages import log
 from homelearn.core.text import some_of
 
-UNLABELLED = {"unlabelled", "unlabeled", "unsupervised", "no_label", "_unlabeled"}
-"""Folders and one-hot columns that are no class. The last two are CVAT's and FiftyOne's."""
-
+# CVAT writes no_label, and FiftyOne _unlabeled.
+_UNLABELLED = re.compile(
+    r"_?((un|not[ _-]?)labell?ed|no[ _-]labels?|unsup(ervised)?)([ _-](images|imgs|data|set))?",
+    re.IGNORECASE,
+)
 # scikit-learn's mark, and what a spreadsheet's lookup leaves where it finds nothing.
 _NO_LABEL_CELLS = {"", "-1", "-1.0", "#N/A"}
 # pandas writes whole numbers so, in a column that has a gap.
@@ -21,6 +23,11 @@ _SHORTEST_CASELESS = 3
 
 def is_no_label(cell: str) -> bool:
     return cell in _NO_LABEL_CELLS
+
+
+def means_unlabelled(name: str) -> bool:
+    """Of a folder, or a one-hot column."""
+    return bool(_UNLABELLED.fullmatch(name))
 
 
 def spelling_key(label: str) -> str:

@@ -8,7 +8,7 @@ from typing import NamedTuple, get_args
 
 from homelearn.core.messages import log
 from homelearn.core.text import printable, some_of, unused_name
-from homelearn.data.csv_files import CsvLayout, Record, from_cell, not_utf_8
+from homelearn.data.csv_files import CsvLayout, Record, from_cell, is_filler, not_utf_8
 from homelearn.data.labels.columns import (
     PREDICTION_TITLES,
     Columns,
@@ -19,12 +19,11 @@ from homelearn.data.labels.columns import (
 )
 from homelearn.data.labels.formats import Sheet, is_unicode, read_sheet
 from homelearn.data.labels.options import NO_OPTIONS, TableOptions
-from homelearn.data.labels.spellings import UNLABELLED, is_no_label
+from homelearn.data.labels.spellings import is_no_label, means_unlabelled
 from homelearn.data.sources.source import SPLIT_NAMES, LabelSource, Split
 from homelearn.errors import HomelearnError
 
 _CONTROL_CODE = re.compile(r"[\x00-\x08\x0e-\x1f]")
-_NO_UNIT = re.compile(r"[-–—/]*|\[[^.]*\]|\([^.]*\)|units?:?|text|string", re.IGNORECASE)
 # How Label Studio writes several choices, and boxes or outlines.
 SEVERAL_LABELS = ('{"choices"', '[{"', '["')
 LABEL_SOURCES: dict[str, LabelSource] = {name: name for name in get_args(LabelSource)}
@@ -153,7 +152,7 @@ def _stating_labels(sheet: Sheet) -> list[Record]:
 def _holds_units(cells: list[str], columns: Columns) -> bool:
     """Such a row under the header names neither an image nor a class."""
     label = "" if columns.label is None else cells[columns.label]
-    return all(_NO_UNIT.fullmatch(cell.strip()) for cell in (cells[columns.path], label))
+    return all(is_filler(cell) for cell in (cells[columns.path], label))
 
 
 def _label(cells: list[str], columns: Columns) -> str | None:
@@ -169,7 +168,7 @@ def _marked_class(cells: list[str], columns: Columns) -> str | None:
     marked = [name for index, name in columns.one_hot.items() if is_marked(cells[index])]
     if len(marked) > 1:
         raise _BadCell(f"it has several classes, {some_of(marked)}. An image takes one.")
-    return marked[0] if marked and marked[0].lower() not in UNLABELLED else None
+    return marked[0] if marked and not means_unlabelled(marked[0]) else None
 
 
 def _text(cells: list[str], column: int | None) -> str:

@@ -18,9 +18,10 @@ from homelearn.data.sources.source import Masks, Source
 from homelearn.data.sources.trees import ARCHIVE_SUFFIX, Tree
 from homelearn.errors import HomelearnError
 
-_NUMBERED = re.compile(r"(.*?)(\d+)(-of-\d+)?")
+# WordNet's classes, such as n01440764, have longer numbers.
+_NUMBERED = re.compile(r"((?:.*?\D)??)(\d{1,7})([ _-]of[ _-]\d+)?")
 # What stands before the number of a shard, and before that of a class.
-_BEFORE_SHARD = re.compile(r"(.*[ ._-])|.*(part|shard|chunk|batch|data|images?)")
+_BEFORE_SHARD = re.compile(r".*(part|shard|chunk|batch|data(set)?|images?|photos|frames).?")
 _BEFORE_CLASS = re.compile(r".*(class|label|category|type|grade|level|stage|digit).?")
 
 
@@ -33,6 +34,7 @@ def tree_source(tree: Tree, images: list[str], left_out: dict[str, LeftOut]) -> 
     shards = _shards([archive.name for archive in tree.archives])
     layout = read_layout([_as_folders(name, shards) for name in images] if is_sharded else images)
     masks = left_out_for(Reason.MASK, left_out)
+    parts = left_out_for(Reason.PART, left_out)
 
     def fetch(indices: Sequence[int]) -> Iterator[object]:
         return tree.items([images[index] for index in indices])
@@ -43,7 +45,7 @@ def tree_source(tree: Tree, images: list[str], left_out: dict[str, LeftOut]) -> 
         labels=layout.labels,
         splits=layout.splits,
         fetch=fetch,
-        files=lambda: tree.archives or map(str, tree.items(images)),
+        files=lambda: tree.archives or map(str, tree.items([*images, *parts])),
         root=None if tree.archives else tree.path,
         rules=layout.rules,
         label_rules=[layout.label_rule],
@@ -66,14 +68,13 @@ def _shards(archives: Sequence[str]) -> set[str]:
     numbers: dict[str, dict[str, str]] = defaultdict(dict)
     for archive in archives:
         numbered = _NUMBERED.fullmatch(ARCHIVE_SUFFIX.sub("", archive).lower())
-        if numbered:
+        if numbered and not _BEFORE_CLASS.fullmatch(numbered[1]):
             numbers[numbered[1]][archive] = numbered[2]
     shards: set[str] = set()
     for before, by_archive in numbers.items():
-        is_padded = any(re.match(r"0\d|\d{3}", number) for number in by_archive.values())
-        is_series = is_padded or (before and len(by_archive) > 1)
-        may_be_shard = not before or _BEFORE_SHARD.fullmatch(before)
-        if is_series and may_be_shard and not _BEFORE_CLASS.fullmatch(before):
+        is_padded = any(re.match(r"0\d", number) for number in by_archive.values())
+        is_series = len(by_archive) > 1 and all(len(number) > 2 for number in by_archive.values())
+        if is_padded or is_series or _BEFORE_SHARD.fullmatch(before) or split_of(before):
             shards.update(by_archive)
     return shards
 

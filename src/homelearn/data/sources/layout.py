@@ -8,14 +8,16 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from homelearn.core.text import some_of
-from homelearn.data.labels.spellings import UNLABELLED, joined_spellings
+from homelearn.data.labels.spellings import joined_spellings, means_unlabelled
 from homelearn.data.sources.source import SPLIT_NAMES, Split, trainable
 
 Folders = tuple[str, ...]
 
 IMAGE_FOLDER = re.compile(r"(jpeg|png|raw|rgb)?[ _-]?(images?|imgs?)([ _-]?dir)?|leftimg8bit")
 # As Kaggle divides large sets. A plain part_1 may be a kind of part.
-_SHARD_FOLDER = re.compile(r"(.*[ _-])?(images?([ _-]?part)?|shard|chunk)[ _-]?\d+")
+_SHARD_FOLDER = re.compile(
+    r"(?P<whole>(.*[ _-])?(images?|shard|chunk))([ _-]?part)?[ _-]?\d+", re.IGNORECASE
+)
 
 
 @dataclass(frozen=True)
@@ -33,13 +35,8 @@ class SplitName(NamedTuple):
 
 def read_layout(names: Sequence[str]) -> Layout:
     folders = [name.rpartition("/")[0] for name in names]
-    paths = {folder: _telling(folder_parts(folder)) for folder in set(folders)}
+    paths = {folder: _telling(parts) for folder, parts in _with_shards_joined(set(folders)).items()}
     rules = []
-    for mirror in sorted(mirroring_folders(paths.values()), key=len, reverse=True):
-        depth = len(mirror)
-        for folder, parts in paths.items():
-            paths[folder] = mirror[:-1] + parts[depth:] if parts[:depth] == mirror else parts
-        rules.append(f"The folder {mirror[-1]} holds more of the folders beside it.")
     while (wrapper := _wrapper(set(paths.values()))) is not None:
         paths = {folder: parts[1:] for folder, parts in paths.items()}
         rules.append(f"The folder {wrapper} only wraps the rest.")
@@ -75,18 +72,6 @@ def split_of(name: str) -> SplitName | None:
     return None
 
 
-def mirroring_folders(paths: Iterable[Folders]) -> list[Folders]:
-    """Those that hold nothing but namesakes of the folders beside them, and are no split."""
-    children = sub_folders(paths)
-    return [
-        parts
-        for parts, own in children.items()
-        if parts and len(own) > 1 and "" not in own and not split_of(parts[-1])
-        if len(own) + 2 >= len(children[parts[:-1]])
-        if own == children[parts[:-1]] - {parts[-1], ""}
-    ]
-
-
 def sub_folders(paths: Iterable[Folders]) -> dict[Folders, set[str]]:
     """Of each folder. "" stands for files that lie in it."""
     children = defaultdict(set)
@@ -107,14 +92,24 @@ def folder_parts(folder: str) -> Folders:
     return tuple(filter(None, folder.split("/")))
 
 
+def _with_shards_joined(folders: set[str]) -> dict[str, Folders]:
+    """cat_images_1 and cat_images_2 are one folder. cat_images_500 alone keeps its name."""
+    paths = {folder: folder_parts(folder) for folder in folders}
+    shards = defaultdict(list)
+    for part in {part for parts in paths.values() for part in parts}:
+        if numbered := _SHARD_FOLDER.fullmatch(part):
+            shards[numbered["whole"]].append(part)
+    joined = {part: whole for whole, parts in shards.items() if len(parts) > 1 for part in parts}
+    return {folder: tuple(joined.get(p, p) for p in parts) for folder, parts in paths.items()}
+
+
 def _telling(parts: Folders) -> Folders:
     """Without folders such as images/, and without the repeat that unpacking a split leaves."""
     kept = []
     for parent, part in zip(("", *parts), parts, strict=False):
         # train/train/ may be the class of trains.
         is_repeat = part == parent and part.lower() != "train" and split_of(part)
-        lower = part.lower()
-        if not (is_repeat or IMAGE_FOLDER.fullmatch(lower) or _SHARD_FOLDER.fullmatch(lower)):
+        if not is_repeat and not IMAGE_FOLDER.fullmatch(part.lower()):
             kept.append(part)
     return tuple(kept)
 
@@ -131,7 +126,7 @@ def _wrapper(paths: set[Folders]) -> str | None:
 
 def _splits_among(folders: Iterable[str]) -> dict[str, Split]:
     """A class may be called train, or test_tube. So splits come in pairs, or stand alone."""
-    parsed = {folder: split_of(folder) for folder in folders if folder.lower() not in UNLABELLED}
+    parsed = {folder: split_of(folder) for folder in folders if not means_unlabelled(folder)}
     names = {folder: name for folder, name in parsed.items() if name}
     for split, other_words in sorted(names.values()):
         alike = {f: name.split for f, name in names.items() if name.other_words == other_words}
@@ -147,9 +142,9 @@ def _take_split(parts: Folders, depth: int, splits: dict[str, Split]) -> tuple[S
     if len(parts) > depth and parts[depth] in splits:
         return splits[parts[depth]], parts[:depth] + parts[depth + 1 :]
     has_held_out_split = set(splits.values()) != {"train"}
-    is_unlabelled = any(part.lower() in UNLABELLED for part in parts)
+    is_unlabelled = any(map(means_unlabelled, parts))
     return "other" if has_held_out_split and not is_unlabelled else "train", ()
 
 
 def _class_of(parts: Folders) -> str | None:
-    return parts[0] if parts and parts[0].lower() not in UNLABELLED else None
+    return parts[0] if parts and not means_unlabelled(parts[0]) else None

@@ -1,4 +1,4 @@
-"""Telling masks from images by their paths and their looks, and which image each belongs to."""
+"""Telling masks from images by their paths, and which image each belongs to."""
 
 import os
 import re
@@ -6,25 +6,17 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from enum import Enum, auto
 
-import numpy as np
-
-from homelearn.data.images.decode import decode
-from homelearn.data.images.raster import UnreadableImage
 from homelearn.data.sources.layout import IMAGE_FOLDER, Folders, folder_parts, split_of, sub_folders
+from homelearn.data.sources.mask_looks import that_look_like_masks
 from homelearn.data.sources.trees import Tree
 
 _SURE_WORDS = r"masks|annotations|ground[ _-]?truths?|trimaps|segmentation\w*|gtfine|gtcoarse"
-_UNSURE_WORDS = r"mask|annotation|ann|labels?|gts?|segs?"
+_UNSURE_WORDS = r"mask|annotation|anno?|labels?|gts?|segs?"
 _MASK_FOLDER = re.compile(
     rf"(.*[ _-])?((?P<sure>{_SURE_WORDS})|{_UNSURE_WORDS})([ _-]?(dir|png|\d+))?"
 )
-_MASK_ENDING = re.compile(rf"[ ._-]({_SURE_WORDS}|{_UNSURE_WORDS})([ _-]?\d+)?$")
+_MASK_ENDING = re.compile(rf"[ ._-]({_SURE_WORDS}|{_UNSURE_WORDS})([ _-]?\d+)?$|^mask[ _-]")
 _NO_MASK_CLASS = re.compile(r"(no|non|without|un)[ _-]?mask")
-_FILES_JUDGED = 6
-_ROWS_JUDGED = 64
-_MOST_VALUES = 32
-# A mask that was saved as JPEG has noise along its edges.
-_LEAST_FLAT_SHARE = 0.75
 
 
 class _Holds(Enum):
@@ -32,7 +24,9 @@ class _Holds(Enum):
 
     IMAGES = auto()
     MASKS = auto()
+    MASKS_IF_PLAIN = auto()
     MASKS_IF_PAIRED = auto()
+    """And plain."""
 
 
 def find_masks(names: Sequence[str], tree: Tree) -> set[str]:
@@ -59,15 +53,16 @@ def find_masks(names: Sequence[str], tree: Tree) -> set[str]:
         is_mostly_paired = 2 * len(paired) > len(stems)
         if holds[folder] is _Holds.MASKS and is_mostly_paired:
             masks.update(stems)
-        elif holds[folder] is _Holds.MASKS or (
+        elif holds[folder] in (_Holds.MASKS, _Holds.MASKS_IF_PLAIN) or (
             holds[folder] is _Holds.MASKS_IF_PAIRED and is_mostly_paired
         ):
             suspects[_mask_word(folder)] += stems
         else:
             for name in paired:
                 if bare[name] != stems[name]:
-                    suspects[_mask_word(stems[name][len(bare[name]) + 1 :])].append(name)
-    return masks | _that_look_so(list(suspects.values()), names, tree)
+                    suspects[_mask_word(stems[name].replace(bare[name], "", 1))].append(name)
+    others = [name for name in names if name not in masks] if suspects else []
+    return masks | that_look_like_masks(list(suspects.values()), others, tree)
 
 
 def masks_by_image(masks: Iterable[str], images: Sequence[str]) -> dict[str, list[str]]:
@@ -99,8 +94,8 @@ def masks_by_image(masks: Iterable[str], images: Sequence[str]) -> dict[str, lis
 
 def _mask_word(path: str) -> str:
     """Files that share it are judged together, as there may be a folder of masks for each image."""
-    matches = filter(None, map(_MASK_FOLDER.fullmatch, path.lower().split("/")))
-    return next((match[2] for match in matches), "")
+    parts = [part.strip(" ._-") for part in path.lower().split("/")]
+    return next((match[2] for match in map(_MASK_FOLDER.fullmatch, parts) if match), parts[-1])
 
 
 def _stem(name: str) -> str:
@@ -112,43 +107,25 @@ def _folder_names(name: str) -> set[str]:
     return set(name.lower().split("/")[:-1])
 
 
-def _that_look_so(groups: list[list[str]], names: Sequence[str], tree: Tree) -> set[str]:
-    """A class may be called masks, and a photograph bottle_label.jpg. A few stand for a group."""
-    samples = [group[:: 1 + len(group) // _FILES_JUDGED] for group in groups]
-    wanted = {name for sample in samples for name in sample}
-    in_order = [name for name in names if name in wanted]
-    is_flat = dict(zip(in_order, map(_is_flat, tree.items(in_order)), strict=True))
-    masks: set[str] = set()
-    for group, sample in zip(groups, samples, strict=True):
-        if 2 * sum(is_flat[name] for name in sample) >= len(sample):
-            masks.update(group)
-    return masks
-
-
-def _is_flat(item: object) -> bool:
-    """Whether it has few values, or large areas of one. The name decides for an unreadable file."""
-    try:
-        samples = decode(item).samples
-    except UnreadableImage:
-        return True
-    rows = samples[:: 1 + len(samples) // _ROWS_JUDGED]
-    is_repeat = (rows[:, 1:] == rows[:, :-1]).all(2)
-    return len(np.unique(rows)) <= _MOST_VALUES or bool(is_repeat.mean() >= _LEAST_FLAT_SHARE)
-
-
 def _what_it_holds(folder: str, children: dict[Folders, set[str]]) -> _Holds:
     """A class may be called mask, or GT, so a folder's neighbours count too."""
     parts = folder_parts(folder.lower())
+    holds = _Holds.IMAGES
     for depth, part in enumerate(parts):
+        siblings = children[parts[:depth]] - {part}
+        is_beside_images = any(map(IMAGE_FOLDER.fullmatch, siblings))
         match = _MASK_FOLDER.fullmatch(part)
         if not match:
+            if is_beside_images and not IMAGE_FOLDER.fullmatch(part):
+                holds = _Holds.MASKS_IF_PAIRED
             continue
-        siblings = children[parts[:depth]] - {part}
+        if is_beside_images:
+            return _Holds.MASKS
         last_words = (re.split("[ _-]", sibling)[-1] for sibling in siblings)
         if any(map(IMAGE_FOLDER.fullmatch, last_words)):
-            return _Holds.MASKS
+            return _Holds.MASKS_IF_PLAIN
         is_class = any(map(_NO_MASK_CLASS.match, (part, *siblings)))
-        is_beside_images = "" in siblings or any(map(split_of, siblings))
-        if not is_class and (match["sure"] or is_beside_images):
+        is_beside_set = "" in siblings or any(map(split_of, siblings))
+        if not is_class and (match["sure"] or is_beside_set):
             return _Holds.MASKS_IF_PAIRED
-    return _Holds.IMAGES
+    return holds

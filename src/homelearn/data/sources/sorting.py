@@ -22,8 +22,9 @@ IMAGE_SUFFIXES = _suffixes(
 )
 # Raw camera files begin as a TIFF does, but would give only their previews.
 _UNKNOWN_FORMATS = _suffixes("jxl dng cr2 nef arw exr czi nd2 lif psd")
+# GDAL's overviews and masks are TIFF files too.
 _NEVER_IMAGES = _suffixes(
-    "txt csv tsv json jsonl xml md html pdf py yaml yml toml cls db ini npz parquet log pt"
+    "txt csv tsv json jsonl xml md html pdf py yaml yml toml cls db ini npz parquet log pt ovr msk"
 )
 
 

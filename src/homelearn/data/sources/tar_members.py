@@ -33,12 +33,13 @@ def all_members(archive: tarfile.TarFile, path: Path) -> Iterator[tarfile.TarInf
 
     archive.tarinfo = CheckedInfo
     archive.ignore_zeros = True
-    longest_gap = 0
+    has_hole = False
     for member in archive:
-        longest_gap = max(longest_gap, zero_blocks)
+        is_joint = zero_blocks <= _MOST_ZERO_BLOCKS and not member.offset % tarfile.RECORDSIZE
+        has_hole |= zero_blocks not in (0, 2) and not is_joint
         zero_blocks = 0
         yield member
     if not zero_blocks:
         log.warning(f"{path} lacks the end of an archive. If it was cut short, files are missing.")
-    elif max(longest_gap, zero_blocks) > _MOST_ZERO_BLOCKS:
+    elif has_hole or zero_blocks > _MOST_ZERO_BLOCKS:
         log.warning(f"{path} has a long run of zeros. If it is damaged, files are missing.")

@@ -3,10 +3,11 @@
 import os
 import posixpath
 import re
+import struct
 import tarfile
 import zipfile
 import zlib
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass, field
@@ -33,6 +34,7 @@ _SMALL_FILE_BYTES = 4096
 _SIDECARS = (".cls", ".json")
 _ZIP_ENCRYPTED_FLAG = 1
 _ZIP_UTF_8_FLAG = 0x800
+_ZIP_UNICODE_PATH = 0x7075
 
 
 @dataclass(frozen=True)
@@ -109,6 +111,7 @@ def _zip_tree(path: Path) -> Tree:
             name = limits.admit(_zip_name(member), member.file_size, is_file=not member.is_dir())
             if name:
                 members[name] = member
+    limits.report_repeated_names()
 
     def read(member: zipfile.ZipInfo) -> bytes:
         # ZipFile lets one thread read at a time, and parses the directory on each opening.
@@ -123,9 +126,19 @@ def _zip_tree(path: Path) -> Tree:
 
 
 def _zip_name(member: zipfile.ZipInfo) -> str:
-    """The zip command of Linux and macOS writes UTF-8, without the flag that says so."""
-    if not member.flag_bits & _ZIP_UTF_8_FLAG:
-        with suppress(UnicodeError):
+    """The zip command of Linux and macOS writes UTF-8, without the flag that says so.
+
+    Windows' archivers write the local code page, and UTF-8 in an extra field.
+    """
+    extra = member.extra
+    with suppress(UnicodeError, struct.error):
+        while extra:
+            kind, size = struct.unpack_from("<HH", extra)
+            if kind == _ZIP_UNICODE_PATH:
+                # After a version and a checksum.
+                return extra[9 : 4 + size].decode() or member.filename
+            extra = extra[4 + size :]
+        if not member.flag_bits & _ZIP_UTF_8_FLAG:
             return member.filename.encode("cp437").decode()
     return member.filename
 
@@ -150,6 +163,7 @@ def _tar_tree(path: Path) -> Tree:
             extents[name] = (member.offset_data, member.size)
             if name.endswith(_SIDECARS) and member.size <= _SMALL_FILE_BYTES:
                 sidecars[name] = archive.fileobj.read(member.size)
+    limits.report_repeated_names()
     link_extents = {}
     for target, link_names in links.items():
         if target in extents:
@@ -184,6 +198,7 @@ class _Limits:
     def __init__(self, path: Path) -> None:
         self._path = path
         self._members = 0
+        self._names = Counter[str]()
         self._bytes_left = max(ALWAYS_ALLOWED_BYTES, MOST_EXPANSION * path.stat().st_size)
 
     def admit(self, name: str, size: int, is_file: bool) -> str | None:
@@ -202,7 +217,16 @@ class _Limits:
         parts = [part for part in re.split(r"[/\\]", name) if part not in ("", ".", "..")]
         if not is_file or any(_is_hidden(part) for part in parts):
             return None
+        self._names["/".join(parts)] += 1
         return "/".join(parts)
+
+    def report_repeated_names(self) -> None:
+        repeated = [name for name, count in self._names.items() if count > 1]
+        if repeated:
+            log.warning(
+                f"{self._path} holds several files under one name, and only the last is read: "
+                f"{some_of(repeated)}"
+            )
 
 
 def _is_hidden(name: str) -> bool:
