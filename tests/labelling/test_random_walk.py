@@ -302,6 +302,9 @@ class Walk:
         self.stop()
         if len(self.targets()) == 1 and self.keyed():
             self.tab.press(self.keyed()[0][0])
+            # It asks first where the other tab has labelled the image at the cursor.
+            if self.tab.page.locator("dialog").count():
+                self.tab.press("Enter")
             self.tab.says("#alerts", "Not saved: 1 change")
         for tab in self.tabs:
             assert tab.faults == []
