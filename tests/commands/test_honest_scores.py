@@ -8,7 +8,7 @@ import homelearn
 def test_copies_with_random_labels_score_near_chance(run):
     rng = np.random.default_rng(0)
     exposures = photographs(60).repeat(3, 0) * np.tile([0.7, 1, 1.1], 60)[:, None, None, None]
-    data = exposures.astype(np.uint8), rng.permutation(np.arange(60) % 2).repeat(3)
+    data = exposures.clip(max=255).astype(np.uint8), rng.permutation(np.arange(60) % 2).repeat(3)
     scores = homelearn.evaluate(run, data, baselines=False)
     assert max(scores.knn_top1, scores.linear_top1) < 70
     assert "120 images stay with a copy" in scores.note

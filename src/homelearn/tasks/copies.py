@@ -98,6 +98,7 @@ def _by_embeddings(rows: UnitRows) -> Indices:
     # Among thousands of copies the negatives are copies too, so a sparse sample gives the usual.
     sample = rows[sample_of(len(rows), 512)]
     usual = (1 - nearest_others(sample, 1 + len(sample) // 50).similarities[:, -1]).quantile(0.9)
+    usual = usual.maximum(distances[:, -1].median())
     near = distances[:, :NEAR_RANK][:, -1:]
     limit = (NEGATIVE_SHARE * near).clamp(*(share * float(usual) for share in USUAL_SHARES))
     first, rank = (distances < limit).nonzero().T
