@@ -1,5 +1,6 @@
 """What a user of the page means by each thing they do. It knows nothing of the page's code."""
 
+from collections import defaultdict
 from dataclasses import dataclass, field
 from itertools import count
 from typing import NamedTuple
@@ -31,10 +32,16 @@ class Meaning:
         self.names = {}
         self.done = []
         self.undone = []
+        self.had = defaultdict(set)
+        """Each image's labels so far, also one that was taken back at once."""
         self._kinds = count()
 
     def labels(self):
         return {image: self.names.get(mark.kind, "") for image, mark in self.marks.items()}
+
+    def remember_labels(self):
+        for image, name in self.labels().items():
+            self.had[image].add(name)
 
     def kind_of(self, name):
         """A name that no class has makes a new one."""
@@ -119,4 +126,5 @@ class Meaning:
         )
         self.marks |= marks
         self.names = {kind: name for kind, name in (self.names | names).items() if name}
+        self.remember_labels()
         return step

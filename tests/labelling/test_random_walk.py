@@ -8,7 +8,7 @@ import os
 import random
 import re
 import time
-from collections import Counter, defaultdict
+from collections import Counter
 
 from images import read_rows, write_classes
 from meaning import Mark, Meaning
@@ -57,7 +57,6 @@ class Walk:
         self.table = folder / "labels.csv"
         self.table.write_text("path,label,label_source\n")
         self.spreadsheet = self.table.read_bytes()
-        self.had = defaultdict(set)
         self.looks = {}
         self.named = 0
         self.window = window
@@ -253,8 +252,8 @@ class Walk:
 
     def correct_outside(self):
         image = self.random.choice(self.images)
-        name = self.random.choice([*sorted(set(self.meant.names.values()) - self.had[image]), None])
-        name = name or self.new_name()
+        others = sorted(set(self.meant.names.values()) - self.meant.had[image])
+        name = self.random.choice([*others, None]) or self.new_name()
         rows = self.rows() | {image: {"path": image, "label": name, "label_source": "chosen"}}
         partial = self.table.with_name("saving.tmp")
         with partial.open("w", newline="") as file:
@@ -321,8 +320,7 @@ class Walk:
         assert self.column("label") == labels
         self.meant.learn_sources(sources, {"chosen", "random"} if self.was_in_queue else {"chosen"})
         assert sources == {image: mark.source for image, mark in self.meant.marks.items()}
-        for image, name in labels.items():
-            self.had[image].add(name)
+        self.meant.remember_labels()
         for tab in self.tabs:
             deadline = time.monotonic() + 20
             while (difference := self.difference(tab)) and time.monotonic() < deadline:
