@@ -10,6 +10,7 @@ from homelearn import HomelearnError
 from homelearn.data.images.preprocessing import Preprocessing
 from homelearn.models.backbones import ModuleBackbone, SmallBackbone, TimmBackbone
 from homelearn.models.encoder import Encoder, EncoderSpec
+from homelearn.models.feature_maps import FeatureMap, pool
 from homelearn.models.options import EncoderOptions
 
 SIZE = 32
@@ -119,6 +120,15 @@ def test_pooling_takes_any_token_and_the_mean_maximum_and_deviation_of_each_bloc
     encoder = encoder_of(resnet(blocks=(2,)))
     expected = statistics(resnet_by_hand(encoder.backbone, images)[1])
     assert_close(encoder.pooled(images), torch.cat(expected, 1))
+
+
+def test_the_middle_is_pooled_in_a_gaussian_window():
+    patches = torch.rand(2, 3, 5, 5)
+    bell = torch.tensor([-0.4, -0.2, 0, 0.2, 0.4]).square().div(-2 * 0.2**2).exp()
+    window = bell.outer(bell) / bell.sum() ** 2
+    mean = (patches * window).sum((2, 3))
+    deviation = ((patches**2 * window).sum((2, 3)) - mean**2).sqrt()
+    assert_close(pool([FeatureMap(patches)], 0.2)[:, 9:], torch.cat([mean, deviation], 1))
 
 
 @pytest.mark.parametrize("backbone", [resnet(blocks=(2,)), small()], ids=["resnet", "small"])

@@ -38,6 +38,7 @@ def timm_facts(encoder: Encoder) -> dict[str, Any]:
         facts["bands"] = bands
     if encoder.adapter:
         facts["blocks"] = [block - 1 for block in backbone.blocks]
+        facts["middle"] = backbone.middle
         facts["class_token"] = bool(backbone.blocks) and has_class_token(encoder.backbone)
         facts["layers"] = len(encoder.adapter.spec.layers)
         facts["usual_length"] = encoder.adapter.spec.usual_length

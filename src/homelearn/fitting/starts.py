@@ -18,7 +18,13 @@ from homelearn.models.options import EncoderOptions
 from homelearn.models.timm_networks import block_count, patch_size, skeleton
 from homelearn.settings.choices import Choices
 from homelearn.settings.defaults import fit_encoder, fit_settings
-from homelearn.settings.pretrained import MOST_BANDS, fit_adapter, patches_a_side, wants_pretrained
+from homelearn.settings.pretrained import (
+    MIDDLE,
+    MOST_BANDS,
+    fit_adapter,
+    patches_a_side,
+    wants_pretrained,
+)
 from homelearn.settings.sections import Settings
 from homelearn.training.hardware import Hardware
 
@@ -70,7 +76,8 @@ def with_adapter_options(
     spec = start.spec
     settings = fit_adapter(choices, start.settings, survey, hardware, blocks, spec.flops)
     assert settings.adapter
-    backbone = msgspec.structs.replace(spec.backbone, blocks=settings.adapter.blocks)
+    blocks_pooled = settings.adapter.blocks
+    backbone = msgspec.structs.replace(spec.backbone, blocks=blocks_pooled, middle=MIDDLE)
     return replace(start, settings=settings, spec=replace(spec, backbone=backbone))
 
 

@@ -128,6 +128,8 @@ class TimmBackbone(Backbone, frozen=True, kw_only=True, tag="timm"):
     """Many bands pass through the published RGB weights three at a time, so none are mixed."""
     blocks: tuple[int, ...] = ()
     """Those whose outputs an adapter takes, counted from 1."""
+    middle: float = 0
+    """Their middle is pooled too, unless this is 0: see `pool`."""
 
     def usual_size(self, side: int, device: str) -> int:
         if self.weights and self.fixed_size:
@@ -208,7 +210,7 @@ class TimmBackbone(Backbone, frozen=True, kw_only=True, tag="timm"):
     def pooled(self, network: nn.Module, images: Tensor) -> Tensor:
         """What an adapter takes: the chosen blocks' maps, pooled, or else the network's output."""
         if self.blocks:
-            return pool(self.feature_maps(network, images))
+            return pool(self.feature_maps(network, images), self.middle)
         return self.features(network, images)
 
     def _inputs(self, images: Tensor) -> Tensor:

@@ -71,11 +71,12 @@ def last_map(network: Any, inputs: Tensor, band_groups: int = 1) -> FeatureMap:
     )
 
 
-def pool(maps: Sequence[FeatureMap]) -> Tensor:
+def pool(maps: Sequence[FeatureMap], middle: float = 0) -> Tensor:
     """(N, D) in float32.
 
     For each group of bands, and within it for each map: any class token, and the patches' mean,
-    maximum and deviation.
+    maximum and deviation. With a `middle`, also their mean and deviation in a Gaussian window
+    whose sigma is that share of the side.
     """
     pools = []
     for feature_map in maps:
@@ -85,4 +86,14 @@ def pool(maps: Sequence[FeatureMap]) -> Tensor:
         mean = patches.mean(2)
         variance = (patches - mean[:, :, None]).square().mean(2)
         pools += [mean, patches.amax(2), variance.sqrt()]
+        if middle:
+            window = _window(feature_map.group_patches, middle)
+            mean = (patches * window).sum(2)
+            pools += [mean, ((patches - mean[:, :, None]).square() * window).sum(2).sqrt()]
     return join_groups(torch.cat(pools, 1), maps[0].band_groups)
+
+
+def _window(patches: Tensor, sigma: float) -> Tensor:
+    """(H × W,) weights that add up to 1."""
+    y, x = ((torch.arange(n, device=patches.device) + 0.5) / n - 0.5 for n in patches.shape[2:])
+    return (-(y[:, None] ** 2 + x**2) / (2 * sigma**2)).flatten().softmax(0)

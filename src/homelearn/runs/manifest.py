@@ -13,7 +13,7 @@ from homelearn.models.encoder import EncoderSpec
 from homelearn.settings.sections import Settings
 from homelearn.training.options import Precision
 
-FORMAT = 2
+FORMAT = 3
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -16,8 +16,8 @@ from homelearn.settings.sections import OPTIONS, Settings
 from homelearn.training.hardware import Hardware
 from homelearn.training.options import OPTIMISERS, LoopOptions
 
-# The FLOPs of all cached views. On a CPU without bfloat16, that is 3,000 images 4 times.
-BUDGET = {"cpu": 3.6e13, "mps": 3e14, "cuda": 2e15}
+# The FLOPs of all cached views. On a CPU without bfloat16, that is 3,000 images 3 times.
+BUDGET = {"cpu": 4.2e13, "mps": 3e14, "cuda": 2e15}
 # A CPU gets more with bfloat16, and for photographs, which seldom wait for a small encoder too.
 LARGER_CPU_FACTOR = 2
 MOST_CACHED_IMAGES = 30_000
@@ -25,7 +25,7 @@ FEWEST_IMAGES = 500
 FEWEST_VIEWS = 3
 THUMBNAIL_SIDE = 64
 # Few images get more views, until there are about this many in all.
-VIEWS_IN_ALL = {"cpu": 6000, "mps": 12_000, "cuda": 60_000}
+VIEWS_IN_ALL = {"cpu": 5400, "mps": 12_000, "cuda": 60_000}
 MOST_VIEWS = 12
 STEPS = 400
 BATCH_SIZE = 256
@@ -33,7 +33,9 @@ LEARNING_RATE = 2e-3
 HOME_WEIGHTS = {2: 2.0, 3: 0.6}
 HIGHER_WEIGHT = 0.2
 # Patches a side of a plain transformer: the usual number, and that for photographs.
-PATCHES = {"cpu": (8, 12), "mps": (8, 16), "cuda": (12, 16)}
+PATCHES = {"cpu": (10, 12), "mps": (10, 16), "cuda": (12, 16)}
+# What an image shows is mostly in its middle. This is that window's sigma, as a share of the side.
+MIDDLE = 0.17
 MOST_BANDS = 16
 # Of a run from scratch. bfloat16 leaves more of the wait for it, as the backbone takes less.
 PIXEL_ENCODER_BUDGET = {"float32": 0.5, "bfloat16": 0.85, "float16": 0.85}
