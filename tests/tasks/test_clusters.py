@@ -5,6 +5,7 @@ from images import blobs
 from sklearn.metrics import silhouette_score
 from test_classifier import fitted
 
+from homelearn.tasks import clusters
 from homelearn.tasks.clusters import cluster_members, find_clusters, silhouette
 from homelearn.tasks.selection import choose
 from homelearn.tasks.unit_rows import UnitRows
@@ -60,3 +61,12 @@ def test_with_a_classifier_more_is_chosen_near_its_boundary():
         distances.append([np.abs(share[each] - 0.5).mean() for each in picks])
     near, anywhere = np.mean(distances, 0)
     assert near < 0.8 * anywhere
+
+
+def test_one_lucky_count_does_not_beat_a_run_of_good_ones(monkeypatch):
+    def silhouette(distances, found):
+        count = len(found.unique())
+        return {5: 0.96, 6: 0.98, 7: 0.97, 20: 1}.get(count, 0.85) * count**clusters.PARSIMONY
+
+    monkeypatch.setattr(clusters, "silhouette", silhouette)
+    assert find_clusters(UnitRows(blobs(LABELS)), None)[0].max() == 5

@@ -2,6 +2,7 @@
 
 import warnings
 
+import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor
@@ -15,6 +16,7 @@ MOST_JUDGED = 3000
 COUNTS = (*range(2, 13), 14, 16, 20, 25, 32, 40, 50, 64, 80, 100)
 # The silhouette alone goes on rising as classes fall into poses. More clusters must earn more.
 PARSIMONY = 1 / 3
+_SMOOTHING = (1, 2, 3, 2, 1)
 _FEWEST_A_CLUSTER = 5
 
 
@@ -72,4 +74,10 @@ def _best_count(rows: Tensor) -> int:
         return float(silhouette(distances, clusters) / count**PARSIMONY)
 
     counts = [count for count in COUNTS if count <= max(2, len(rows) // _FEWEST_A_CLUSTER)]
-    return max(counts, key=merit) if len(rows) > 1 else 1
+    if len(rows) < 2:
+        return 1
+    merits = np.array([merit(count) for count in counts])
+    # Counts far apart are often nearly level, and a seed's luck at one of them must not decide.
+    smooth = np.convolve(np.pad(merits, len(_SMOOTHING) // 2, "edge"), _SMOOTHING, "valid")
+    start = max(0, int(smooth.argmax()) - 1)
+    return counts[start + int(merits[start : smooth.argmax() + 2].argmax())]
