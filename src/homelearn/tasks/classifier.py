@@ -57,6 +57,10 @@ class Classifier(nn.Module):
         centred = along[:, :-1] - self.weight @ self.centre
         return torch.addcdiv(self.bias, centred, squared_distance.clamp(min=1e-8).sqrt())
 
+    def likeliest(self, rows: Tensor) -> Tensor:
+        """Each row's class, however unfamiliar the row is."""
+        return self.logits(rows)[:, : len(self.classes)].argmax(1)
+
     def _among_classes(self, rows: Tensor) -> Answers:
         probabilities = mixed_logits(self.logits(rows), len(self.classes)).softmax(1)
         confidence, predicted = probabilities.max(1)
