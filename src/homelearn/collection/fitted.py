@@ -10,6 +10,7 @@ import torch
 
 from homelearn.collection.labels import Labels
 from homelearn.collection.predictions import Predictions, predictions_of
+from homelearn.collection.probing import corrector_for
 from homelearn.collection.sampled import examples_of
 from homelearn.embeddings.classifying import ImageClassifier, PredictedRows, classify
 from homelearn.runs.model_folder import save_model
@@ -83,9 +84,10 @@ class Fitted:
         return predictions_of(rows, classes, self.labels.source, by, self.estimate, self.survey)
 
     def save(self, folder: Path) -> None:
-        reader = self.labels.collection.reader
-        encoder = reader.encoder.built() if reader else None
-        save_model(folder, ImageClassifier(encoder, self.classifier))
+        collection = self.labels.collection
+        encoder = collection.reader.encoder.built() if collection.reader else None
+        corrector = corrector_for(collection, encoder, self.classifier) if encoder else None
+        save_model(folder, ImageClassifier(encoder, self.classifier, corrector))
 
     @cached_property
     def of_all(self) -> PredictedRows:

@@ -12,7 +12,7 @@ from homelearn.collection.counting import (
 from homelearn.core.results import NO_KEY, Blocks, Result
 from homelearn.core.text import counted
 from homelearn.data.sources.source import Source
-from homelearn.embeddings.classifying import PredictedRows
+from homelearn.embeddings.classifying import PredictedRows, Shift
 from homelearn.tasks.accuracy import ClassScore, Interval
 from homelearn.tasks.estimate import Estimate, Survey
 from homelearn.tasks.sampling import Probabilities
@@ -41,6 +41,10 @@ class Predictions(Result):
     """For each value of the column `by`."""
     estimate: Estimate | None
     """All that the labels show. A saved classifier has none to test."""
+    shifted: bool | None
+    """Whether the images as a whole differ from a saved classifier's. None where none can tell."""
+    changes: list[str]
+    """How, as in "warmer" or "softer"."""
     unmatched_rows: list[str]
     """The rows of the label table that name no image."""
 
@@ -48,6 +52,7 @@ class Predictions(Result):
         blocks = [*(self.estimate.blocks() if self.estimate else []), *counts_table(self.counts)]
         if self.by and self.counts_by:
             blocks += counts_by_table(self.by, self.counts_by)
+        blocks += Shift(shifted=self.shifted, changes=self.changes).blocks()
         unfamiliar = counted(self.familiar.count(False), "image")
         if None in self.predicted:
             return [*blocks, f"Unlike the labelled class, and so given none: {unfamiliar}."]
@@ -61,6 +66,7 @@ def predictions_of(
     by: str | None,
     estimate: Estimate | None = None,
     survey: Survey | None = None,
+    shift: Shift | None = None,
 ) -> Predictions:
     """The rows' indices are those of `source`."""
     indices = rows.indices.tolist()
@@ -81,5 +87,7 @@ def predictions_of(
         by=by,
         counts_by=count_by(columns[by], rows, classes, survey) if by else None,
         estimate=estimate,
+        shifted=shift.shifted if shift else None,
+        changes=shift.changes if shift else [],
         unmatched_rows=list(source.unmatched_rows),
     )

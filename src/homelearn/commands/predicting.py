@@ -26,7 +26,7 @@ from homelearn.data.images.preprocessing import Preprocessing
 from homelearn.data.labels.columns import PREDICTION_TITLES
 from homelearn.data.labels.options import TableKeywords, TableOptions
 from homelearn.data.sources.source import Source
-from homelearn.embeddings.classifying import PredictedRows, classify
+from homelearn.embeddings.classifying import PredictedRows
 from homelearn.embeddings.rows import Embeddings
 from homelearn.errors import HomelearnError
 from homelearn.runs.model_folder import check_model_folder, is_model, load_model
@@ -42,6 +42,7 @@ def predict(
     by: str | None = None,
     probabilities: bool = False,
     sort_into: PathLike | None = None,
+    each_alone: bool = False,
     device: str = "auto",
     network: nn.Module | None = None,
     **table: Unpack[TableKeywords],
@@ -50,7 +51,8 @@ def predict(
 
     `save` is a folder for the classifier, which can later stand in place of `run` and `labelled`.
     Classes are also counted `by` a column of your table. With `probabilities`, `out` gets a column
-    for each class. `sort_into` is a new folder, in which each class gets one.
+    for each class. `sort_into` is a new folder, in which each class gets one. A saved
+    classifier corrects what the images share, such as warmer light, unless it judges `each_alone`.
     """
     options = TableOptions.of(table)
     outputs = _Outputs(out, probabilities, sort_into)
@@ -61,7 +63,7 @@ def predict(
             )
         model = load_model(Path(run), device, network)
         given = ModelInput.open(model, data, replace(options, needs_labels=False))
-        return _by_model(given, by, outputs)
+        return _by_model(given, by, outputs, each_alone)
 
     images = run if data is None else data
     for_data = options_for_data(options, labelled, images)
@@ -123,14 +125,17 @@ class _Outputs:
             log.info(f"Sorted the images into {self.folder}")
 
 
-def _by_model(given: ModelInput, by: str | None, outputs: _Outputs) -> Predictions:
+def _by_model(
+    given: ModelInput, by: str | None, outputs: _Outputs, each_alone: bool
+) -> Predictions:
     source = given.source
     classes = given.model.classes
     by = None if by is None else title_for(by, source.columns)
     outputs.check(source, given.preprocessing)
     batches = given.batches(range(len(source)))
-    rows = classify(given.model.classifier, batches).least_certain_first()
-    result = predictions_of(rows, classes, source, by)
+    rows, shift = given.model.classify(batches, each_alone)
+    rows = rows.least_certain_first()
+    result = predictions_of(rows, classes, source, by, shift=shift)
     outputs.write(result, partial(sheet_alone, rows, classes, source, given.preprocessing))
     outputs.sort(rows, classes, source, given.preprocessing)
     return result

@@ -11,7 +11,7 @@ from homelearn.core.results import Blocks
 from homelearn.core.text import counted, some_of
 from homelearn.data.labels.spellings import spelling_key
 from homelearn.data.sources.source import Source
-from homelearn.embeddings.classifying import PredictedRows, classify
+from homelearn.embeddings.classifying import PredictedRows, Shift
 from homelearn.errors import HomelearnError
 from homelearn.tasks.accuracy import ByClass, Interval, by_class, interval, percent, with_interval
 from homelearn.tasks.calibration import calibration_error
@@ -52,7 +52,7 @@ class ClassifierScores(ByClass):
 def score_classifier(given: ModelInput) -> ClassifierScores:
     source = given.source.without_accepted()
     wanted, note = _labelled_split(source)
-    rows, learned = _without_learned(given, wanted)
+    rows, shift, learned = _without_learned(given, wanted)
     if not len(rows.indices):
         raise HomelearnError(
             f"The classifier learned from every labelled image of {source.description}, so they "
@@ -88,6 +88,8 @@ def score_classifier(given: ModelInput) -> ClassifierScores:
         note += f" It can recognise only {MOST_REFERENCES:,} of the images that it learned from."
     if unknown:
         note += f" It lacks these classes, whose images count as wrong: {some_of(unknown)}."
+    if shift.changes:
+        note += f" {shift}"
     return ClassifierScores(
         **by_class(classes, truth, predicted, np.ones(len(hits), bool), groups),
         accuracy=percent(hits),
@@ -131,7 +133,7 @@ def _fit_to_score(rows: PredictedRows, source: Source) -> PredictedRows:
     return rows.at(np.flatnonzero(is_fit))
 
 
-def _without_learned(given: ModelInput, wanted: list[int]) -> tuple[PredictedRows, int]:
+def _without_learned(given: ModelInput, wanted: list[int]) -> tuple[PredictedRows, Shift, int]:
     classifier = given.model.classifier
     is_learned: list[bool] = []
 
@@ -141,5 +143,5 @@ def _without_learned(given: ModelInput, wanted: list[int]) -> tuple[PredictedRow
             is_learned.extend((distances < SAME_IMAGE).tolist())
             yield indices, rows
 
-    rows = classify(classifier, batches())
-    return rows.at(np.flatnonzero(np.logical_not(is_learned))), sum(is_learned)
+    rows, shift = given.model.classify(batches())
+    return rows.at(np.flatnonzero(np.logical_not(is_learned))), shift, sum(is_learned)

@@ -1,6 +1,7 @@
 """An encoder and a classifier as one module, and what it says of each image."""
 
-from collections.abc import Iterable, Sequence
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -8,6 +9,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
+from homelearn.core.results import Blocks, Result
 from homelearn.data.reading import Skipped
 from homelearn.data.sources.left_out import Reason
 from homelearn.data.sources.opening import open_source
@@ -16,7 +18,11 @@ from homelearn.errors import HomelearnError
 from homelearn.models.encoder import Encoder
 from homelearn.tasks.classifier import NO_CLASS, Classifier
 from homelearn.tasks.sampling import Probabilities
+from homelearn.tasks.shift import Corrector, without_shift
 from homelearn.tasks.unit_rows import Indices
+
+# Images are judged together in runs of up to about this many, which bounds the memory.
+ROWS_A_BATCH = 4000
 
 
 class PredictedRows(NamedTuple):
@@ -40,16 +46,34 @@ class PredictedRows(NamedTuple):
         return [None if index == NO_CLASS else classes[index] for index in self.classes.tolist()]
 
 
+class Shift(Result):
+    """How images as a whole differ from those that a saved classifier was fitted on."""
+
+    shifted: bool | None
+    """None if the classifier cannot tell."""
+    changes: list[str]
+
+    def blocks(self) -> Blocks:
+        if not self.changes:
+            return []
+        how = " and ".join(self.changes)
+        return [f"As a whole, these images are {how}, compared with those of the classifier."]
+
+
 class Classes(list[str | None]):
     """A class for each image, in order, with the other answers as attributes."""
 
-    def __init__(self, rows: PredictedRows, classes: Sequence[str], names: Sequence[str]) -> None:
+    def __init__(
+        self, rows: PredictedRows, shift: Shift, classes: Sequence[str], names: Sequence[str]
+    ) -> None:
         super().__init__(rows.named(classes))
         self.predicted = list(self)
         self.paths = [names[index] for index in rows.indices]
         self.confidences: list[float] = rows.confidences.tolist()
         self.familiar: list[bool] = rows.familiar.tolist()
         self.probabilities = rows.probabilities
+        self.shifted = shift.shifted
+        self.changes = shift.changes
 
     def to_dict(self) -> dict[str, Any]:
         return vars(self) | {"probabilities": self.probabilities.tolist()}
@@ -76,25 +100,54 @@ class ImageClassifier(nn.Module):
     One that was fitted to ready embeddings has no encoder, and takes (N, D) rows.
     """
 
-    def __init__(self, encoder: Encoder | None, classifier: Classifier) -> None:
+    def __init__(
+        self, encoder: Encoder | None, classifier: Classifier, corrector: Corrector | None = None
+    ) -> None:
         super().__init__()
         self.encoder = encoder
         self.classifier = classifier
+        self.corrector = corrector
         self.classes = classifier.classes
 
     def forward(self, images: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """Each image is judged alone."""
         rows = self.encoder(images) if self.encoder else images
+        if self.corrector:
+            readings = self.corrector.readings(rows, self.classifier.likeliest(rows))
+            rows = self.corrector(rows, self.corrector.of_each(readings))
         predicted, confidence, is_inlier, _ = self.classifier(rows)
         return predicted, confidence, is_inlier
 
-    def predict(self, images: object) -> Classes:
-        """For anything that `Encoder.embed` takes. An unreadable image is an error."""
+    def classify(
+        self, batches: Iterable[tuple[Any, Any]], each_alone: bool = False
+    ) -> tuple[PredictedRows, Shift]:
+        """From batches of indices and their embeddings."""
+        images_by_change = Counter[str]()
+
+        def corrected(corrector: Corrector) -> Iterator[tuple[Any, Any]]:
+            for indices, rows in _gathered(batches):
+                rows, changes = without_shift(rows, corrector, self.classifier, each_alone)
+                images_by_change.update(dict.fromkeys(changes, len(rows)))
+                yield indices, rows
+
+        if self.corrector is None:
+            return classify(self.classifier, batches), Shift(shifted=None, changes=[])
+        found = classify(self.classifier, corrected(self.corrector))
+        count = len(found.indices)
+        changes = [change for change, images in images_by_change.items() if 2 * images > count]
+        return found, Shift(shifted=bool(changes), changes=changes)
+
+    def predict(self, images: object, *, each_alone: bool = False) -> Classes:
+        """For anything that `Encoder.embed` takes. An unreadable image is an error.
+
+        With `each_alone`, no image's answer depends on the others.
+        """
         if self.encoder is None:
             rows = torch.as_tensor(np.array(images, np.float32))
             self.check_width(rows.shape)
             indices = range(len(rows))
-            predicted = classify(self.classifier, [(indices, rows)])
-            return Classes(predicted, self.classes, [str(index) for index in indices])
+            names = [str(index) for index in indices]
+            return Classes(*self.classify([(indices, rows)], each_alone), self.classes, names)
         how = self.encoder.preprocessing
         source = open_source(images, how.tile, how.axes)
         for name, cause in source.left_out.items():
@@ -102,7 +155,7 @@ class ImageClassifier(nn.Module):
                 Skipped(tolerated=0).add(name, str(cause))
         everything = range(len(source))
         batches = embed_batches(embedder_of(self.encoder), source, everything, Skipped(tolerated=0))
-        return Classes(classify(self.classifier, batches), self.classes, source.names)
+        return Classes(*self.classify(batches, each_alone), self.classes, source.names)
 
     def check_width(self, shape: Sequence[int]) -> None:
         width = len(self.classifier.centre)
@@ -110,3 +163,16 @@ class ImageClassifier(nn.Module):
             raise HomelearnError(
                 f"This classifier takes rows of {width} features, not {tuple(shape)}."
             )
+
+
+def _gathered(batches: Iterable[tuple[Any, Any]]) -> Iterator[tuple[list[int], Tensor]]:
+    indices: list[int] = []
+    parts = []
+    for more, rows in batches:
+        indices.extend(more)
+        parts.append(torch.as_tensor(rows))
+        if len(indices) >= ROWS_A_BATCH:
+            yield indices, torch.cat(parts)
+            indices, parts = [], []
+    if indices:
+        yield indices, torch.cat(parts)

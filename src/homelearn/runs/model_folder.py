@@ -21,8 +21,9 @@ from homelearn.runs import classifier_format_1
 from homelearn.runs.stored import check_format, damage_named, read_tensors, tensor_bytes
 from homelearn.tasks.classifier import Classifier
 from homelearn.tasks.outliers import OutlierDetector
+from homelearn.tasks.shift import Corrector
 
-FORMAT = 3
+FORMAT = 4
 _DESCRIPTION = "classifier.json"
 _WEIGHTS = "classifier.safetensors"
 _FILES = (_DESCRIPTION, _WEIGHTS)
@@ -42,7 +43,8 @@ def check_model_folder(folder: Path) -> None:
 def save_model(folder: Path, model: ImageClassifier) -> None:
     check_model_folder(folder)
     spec = msgspec.to_builtins(model.encoder.spec) if model.encoder else None
-    description = {"format": FORMAT, "classes": model.classes, "encoder": spec}
+    changes = model.corrector.changes if model.corrector else []
+    description = {"format": FORMAT, "classes": model.classes, "changes": changes, "encoder": spec}
     weights = tensor_bytes(model.state_dict(), FORMAT, description=_digest(description))
     with saving_set(folder) as staging:
         (staging / _DESCRIPTION).write_text(json.dumps(description, indent=1))
@@ -56,6 +58,7 @@ def load_model(folder: Path, device: str, network: nn.Module | None) -> ImageCla
         check_format(folder, description["format"], FORMAT)
         spec = msgspec.convert(description["encoder"], EncoderSpec | None)
         classes = msgspec.convert(description["classes"], list[str])
+        changes = msgspec.convert(description.get("changes", []), list[str])
     stored = read_tensors(folder / _WEIGHTS, FORMAT, contents[_WEIGHTS])
     if "description" not in stored.facts:
         _check_by_ledger(folder)
@@ -69,12 +72,13 @@ def load_model(folder: Path, device: str, network: nn.Module | None) -> ImageCla
         classifier = read(classes, tensors)
         if len(classifier.bias) not in (len(classes), 2 * len(classes)):
             raise ValueError("it has another number of classes")
+        corrector = Corrector(changes, **_under("corrector.", stored.tensors)) if changes else None
         encoder = Encoder(spec, network) if spec else None
         if encoder:
             encoder.load_state_dict(_under("encoder.", stored.tensors))
     if encoder:
         encoder.to(choose_device(device))
-    return ImageClassifier(encoder, classifier).eval()
+    return ImageClassifier(encoder, classifier, corrector).eval()
 
 
 def _classifier(classes: list[str], tensors: Mapping[str, Tensor]) -> Classifier:
