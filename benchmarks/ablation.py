@@ -8,29 +8,25 @@ is removed by an edit to a copy of the source: today's, or release 0.2.0's for a
 """
 
 import argparse
-import io
 import json
 import os
 import shutil
 import subprocess
 import sys
-import tarfile
 import tempfile
 from pathlib import Path
 
 import numpy as np
 from ablation_cases import SETS, write_cases
 from ablation_parts import PARTS, RELEASE, WHOLE
-from shared_sets import store, stored
+from shared_sets import release_source, store, stored
 
 ROOT = Path(__file__).parents[1]
 
 
 def edited_source(version: str, edits: list[tuple[str, str, str]], folder: Path) -> Path:
     if version == RELEASE:
-        archive = subprocess.check_output(["git", "archive", "06d42eb", "src"], cwd=ROOT)
-        with tarfile.open(fileobj=io.BytesIO(archive)) as files:
-            files.extractall(folder, filter="data")
+        release_source(folder)
     else:
         shutil.copytree(ROOT / "src", folder / "src")
     for name, old, new in edits:

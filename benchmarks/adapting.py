@@ -15,19 +15,20 @@ import timm
 import torch
 from adapting_controls import controls
 from PIL import Image
-from shared_sets import FIVE, store, stored
+from shared_sets import FIVE, SIX, release_source, store, stored
 from timing import hardware, interleaved, ratio, timed_command
 
 import homelearn
 from homelearn.models.options import DEFAULT_BACKBONE
 from homelearn.runs.folder import Run
 
-SETS = (*FIVE, "cifar3k")
+SETS = (*SIX, "cifar3k")
 TIMED_IMAGES = 96
 FLAGS = {
     "default": [],
     # This is the default on a CPU without bfloat16.
     "float32": ["--precision=float32"],
+    "release": [],
     "scratch": ["--no-pretrained"],
     "last": ["--adapt=last"],
 }
@@ -42,9 +43,11 @@ def three(scores: dict) -> list[float]:
     return [scores["knn_top1"], scores["linear_top1"], scores["few_labels_top1"]["5"]]
 
 
-def trained(data: Path, run: Run, *flags: str) -> dict:
+def trained(data: Path, run: Run, *flags: str, source: Path | None = None) -> dict:
+    """`source` holds another version of the package."""
     shutil.rmtree(run.path, ignore_errors=True)
-    cost = timed_command("train", data, "--out", run, *flags, entry=("-c", KEEPING_VIEWS))
+    first = f"import sys; sys.path.insert(0, {str(source)!r}); " if source else ""
+    cost = timed_command("train", data, "--out", run, *flags, entry=("-c", first + KEEPING_VIEWS))
     scores = three(homelearn.evaluate(run, data, baselines=False))
     settings = run.settings
     chosen = {"size": settings.encoder.image_size, "choice": run.manifest().choice}
@@ -80,7 +83,8 @@ def measure(part: str, data: Path, work: Path) -> dict[str, dict]:
         return controls(default, data)
     if part == "speed":
         return {part: embedding_speed(data, default)}
-    return {part: trained(data, Run(work / part), *FLAGS[part])}
+    source = release_source(work) if part == "release" else None
+    return {part: trained(data, Run(work / part), *FLAGS[part], source=source)}
 
 
 def table(results: dict[str, dict]) -> str:
@@ -98,7 +102,7 @@ def table(results: dict[str, dict]) -> str:
 
 
 if __name__ == "__main__":
-    parts = ["default", "anchor", "speed", "controls", "float32", "scratch", "last"]
+    parts = ["default", "release", "anchor", "speed", "controls", "float32", "scratch", "last"]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, nargs="?")
     parser.add_argument("work", type=Path, nargs="?")

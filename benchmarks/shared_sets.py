@@ -1,7 +1,10 @@
 """The five sets with the default's runs, which `adapting.py` leaves in WORK; stored results."""
 
 import argparse
+import io
 import json
+import subprocess
+import tarfile
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -13,6 +16,7 @@ from homelearn.embeddings.rows import Embeddings
 from homelearn.runs.folder import Run
 
 FIVE = ("blood", "eurosat", "grocery", "radar", "textures")
+SIX = (*FIVE, "steel")
 ANCHORED_A_CLASS = 60
 RESULTS = Path(__file__).parent / "results"
 
@@ -42,6 +46,14 @@ class Set:
 def subset(whole: Embeddings, places: np.ndarray) -> Embeddings:
     lists = {k: [v[place] for place in places] for k, v in whole.items() if k != "embeddings"}
     return replace(whole, embeddings=whole.embeddings[places], **lists)
+
+
+def release_source(folder: Path) -> Path:
+    """That of release 0.2.0, unpacked in `folder`."""
+    archive = subprocess.check_output(["git", "archive", "06d42eb", "src"], cwd=RESULTS.parents[1])
+    with tarfile.open(fileobj=io.BytesIO(archive)) as files:
+        files.extractall(folder, filter="data")
+    return folder / "src"
 
 
 def given_sets(doc: str, parts: list[str], sets: tuple = FIVE) -> tuple[list[Set], list[str]]:
