@@ -136,6 +136,12 @@ def changes(own: Set, is_validation: bool) -> dict[str, dict]:
     split = "train" if is_validation else "test"
     strangers = [f for o in others for f in some(sorted(o.glob(f"{split}/*/*")), STRANGERS_A_SET)]
     rows = embedded(strangers)
+    flat = model.predict([np.full_like(images[0], level) for level in (0, 255)])
+    found["black and white frames"] = {"familiar": flat.familiar}
+    is_safe = model.corrector.ceilings.isfinite().tolist()
+    found["not corrected"] = {
+        "changes": [c for c, s in zip(model.corrector.changes, is_safe, strict=True) if not s]
+    }
     by_name = {"uncorrected": ImageClassifier(None, model.classifier), "corrected": model}
     familiar = {
         k: m.classify([(range(len(rows)), rows)], True)[0].familiar for k, m in by_name.items()

@@ -42,6 +42,12 @@ def test_darkness_is_not_unfamiliar(model):
     assert np.mean(loaded.predict(DARK).familiar) < 0.5
 
 
+def test_a_failed_cameras_frames_stay_unfamiliar(model):
+    frames = np.zeros_like(NEW[:30])
+    assert not any(homelearn.load(model).predict(frames).familiar)
+    assert not homelearn.load(model).predict(np.concatenate([frames[:1], NEW])).familiar[0]
+
+
 def test_the_export_corrects_as_each_image_alone_is(model, tmp_path):
     homelearn.export(model, tmp_path)
     images = np.concatenate([NEW[:10], DARK[:10]])

@@ -4,11 +4,11 @@ import numpy as np
 import pytest
 import torch
 from images import blobs
-from test_classifier import fitted
+from test_classifier import examples, fitted
 
 from homelearn.embeddings import classifying
 from homelearn.embeddings.classifying import ImageClassifier
-from homelearn.tasks.shift_fitting import FIRST_PROBES, fit_corrector
+from homelearn.tasks.shift_fitting import FIRST_PROBES, Probes, fit_corrector
 from homelearn.tasks.unit_rows import UnitRows
 
 LABELS = np.arange(600) % 4
@@ -21,13 +21,17 @@ SHIFTS = {
 NEW = blobs(LABELS, 64, seed=1)
 
 
-def model_of(rows, shifts):
-    classifier, _ = fitted(rows, LABELS, 20)
+def model_of(rows, shifts, labels=LABELS, data=slice(None)):
+    """From the first 20 labels. The collection is `data` of the rows."""
+    classifier, _ = fitted(rows, labels, 20)
 
     def probe(change, indices):
-        return torch.from_numpy(rows[indices] + shifts[change])
+        plain = torch.from_numpy(rows[data][indices])
+        return Probes(plain, plain + torch.from_numpy(shifts[change]))
 
-    corrector = fit_corrector(UnitRows(rows), classifier, dict.fromkeys(shifts, True), probe)
+    known = examples(rows[:20], labels[:20])
+    changes = dict.fromkeys(shifts, True)
+    corrector = fit_corrector(UnitRows(rows[data]), known, classifier, changes, probe)
     return ImageClassifier(None, classifier, corrector)
 
 
@@ -70,6 +74,23 @@ def test_where_a_change_tells_two_classes_apart_neither_is_corrected_into_the_ot
         rows = NEW[label == LABELS]
         found = model.predict(rows)
         assert (found.shifted, found) == (False, uncorrected(model).predict(rows))
+
+
+@pytest.mark.parametrize("data", [slice(None), slice(20, None)], ids=["in DATA", "beside it"])
+def test_a_rare_class_that_is_only_warmer_is_not_corrected_into_the_common_one(data):
+    labels = (np.arange(600) < 5).astype(int)
+    rows = blobs([0] * 600, 64) + labels[:, None].astype("f") * SHIFTS["warmer"]
+    model = model_of(rows, SHIFTS, labels, data)
+    burnt = blobs([0] * 100, 64, seed=1) + SHIFTS["warmer"]
+    for each_alone in (False, True):
+        found = model.predict(burnt, each_alone=each_alone)
+        assert (found.shifted, set(found)) == (False, {"1"})
+
+
+def test_one_class_is_told_of_a_change_and_passes_nothing_for_it():
+    model = model_of(blobs([0] * 600, 64), SHIFTS, 0 * LABELS)
+    found = model.predict(blobs([0] * 100, 64, seed=1) + SHIFTS["warmer"])
+    assert (found.changes, set(found)) == (["warmer"], {None})
 
 
 def test_its_own_images_get_the_uncorrected_answers(model):

@@ -10,6 +10,9 @@ from torch import Tensor
 
 from homelearn.augment.geometry import blur_matrices, resample, resampling_matrices
 
+# In pixels. Less would leave a small image as it is.
+_LEAST_SIGMA = 0.7
+
 
 class Conditions(NamedTuple):
     """Each is 0 for no change."""
@@ -36,7 +39,7 @@ def under(images: Tensor, conditions: Conditions, bounded: bool = True) -> Tenso
     if conditions.zoom:
         images = _zoomed(images, float(np.exp(conditions.zoom)))
     if conditions.blur:
-        blur = blur_matrices(images.new_tensor([conditions.blur * size]), size)
+        blur = blur_matrices(images.new_tensor([max(_LEAST_SIGMA, conditions.blur * size)]), size)
         images = blur @ images @ blur.mT
     balance = (conditions.warmth, conditions.tint, -conditions.warmth) if channels == 3 else (0,)
     images = images * (images.new_tensor(balance) + conditions.exposure).exp()[:, None, None]

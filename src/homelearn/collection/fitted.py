@@ -86,7 +86,9 @@ class Fitted:
     def save(self, folder: Path) -> None:
         collection = self.labels.collection
         encoder = collection.reader.encoder.built() if collection.reader else None
-        corrector = corrector_for(collection, encoder, self.classifier) if encoder else None
+        corrector = None
+        if encoder:
+            corrector = corrector_for(collection, encoder, self.examples, self.classifier)
         save_model(folder, ImageClassifier(encoder, self.classifier, corrector))
 
     @cached_property

@@ -11,11 +11,11 @@ from homelearn.core.messages import log
 from homelearn.data.images.decode import decode
 from homelearn.data.images.raster import Pixels, UnreadableImage
 from homelearn.data.reading import attempt_each
-from homelearn.errors import HomelearnError
 from homelearn.models.encoder import Encoder
 from homelearn.tasks.classifier import Classifier
+from homelearn.tasks.few_labels import Examples
 from homelearn.tasks.shift import Corrector
-from homelearn.tasks.shift_fitting import FEWEST_IMAGES, fit_corrector
+from homelearn.tasks.shift_fitting import FEWEST_IMAGES, Probes, fit_corrector
 from homelearn.tasks.unit_rows import Indices, sample_of
 
 CHANGES = {
@@ -34,15 +34,15 @@ CHANGES = {
 
 
 def corrector_for(
-    collection: Collection, encoder: Encoder, classifier: Classifier
+    collection: Collection, encoder: Encoder, examples: Examples, classifier: Classifier
 ) -> Corrector | None:
     """None for a few images, which do not show what is usual."""
-    if len(collection) < FEWEST_IMAGES:
+    sample = _images(collection, encoder, sample_of(len(collection), 2 * FEWEST_IMAGES))
+    if len(sample) < FEWEST_IMAGES:
         return None
     how = encoder.preprocessing
     is_8_bit = list(how.ranges) == ["uint8"]
-    sample = _images(collection, encoder, sample_of(len(collection), FEWEST_IMAGES))
-    has_colour = how.channels == 3 and any(image.diff(dim=1).any() for image in sample)
+    has_colour = how.channels == 3 and any(image.diff(dim=1).any() for image in sample.values())
     changes = {
         name: bool(conditions.exposure or conditions.warmth or conditions.tint)
         for name, conditions in CHANGES.items()
@@ -55,29 +55,34 @@ def corrector_for(
         image = under(image, CHANGES[change], bounded=is_8_bit and bool(image.max() <= 1))
         return F.interpolate(image, how.size, mode="bilinear", antialias=True)
 
-    def probe(change: str, indices: Indices) -> Tensor:
-        rows = []
-        for some in np.array_split(indices, -(-len(indices) // encoder.batch_size)):
-            images = [changed(image, change) for image in _images(collection, encoder, some)]
-            rows.append(encoder.infer(torch.cat(images)))
-        return torch.cat(rows)
+    def probe(change: str, indices: Indices) -> Probes:
+        kept: list[int] = []
+        rows = [torch.empty(0, encoder.spec.width)]
+        for start in range(0, len(indices), encoder.batch_size):
+            images = _images(collection, encoder, indices[start : start + encoder.batch_size])
+            if images:
+                kept += images
+                rows.append(encoder.infer(torch.cat([changed(i, change) for i in images.values()])))
+        return Probes(collection.rows.raw(np.array(kept, np.int64)), torch.cat(rows))
 
     log.info(f"Trying {len(changes)} changes of light and camera on some of the images.")
-    return fit_corrector(collection.rows, classifier, changes, probe)
+    return fit_corrector(collection.rows, examples, classifier, changes, probe)
 
 
-def _images(collection: Collection, encoder: Encoder, indices: Indices) -> list[Tensor]:
-    """Each as (1, C, S, S), near its own size, which is where a camera compresses it."""
+def _images(collection: Collection, encoder: Encoder, indices: Indices) -> dict[int, Tensor]:
+    """Each as (1, C, S, S), near its own size, which is where a camera compresses it.
+
+    One whose file has gone since it was embedded is left out.
+    """
     how = encoder.preprocessing
 
     def read(item: object) -> Pixels:
         raster = decode(item, how.least_decoded_side, how.axes)
         return how.prepare(raster, min(max(raster.samples.shape[:2]), 2 * how.size))
 
-    images = []
-    source = collection.source
-    for index, image in attempt_each(source, collection.in_source[indices].tolist(), read):
-        if isinstance(image, UnreadableImage):
-            raise HomelearnError(f"{source.names[index]} can no longer be read: {image}")
-        images.append(torch.from_numpy(image)[None])
-    return images
+    attempts = attempt_each(collection.source, collection.in_source[indices].tolist(), read)
+    return {
+        index: torch.from_numpy(image)[None]
+        for index, (_, image) in zip(indices.tolist(), attempts, strict=True)
+        if not isinstance(image, UnreadableImage)
+    }

@@ -1,6 +1,5 @@
 """An encoder and a classifier as one module, and what it says of each image."""
 
-from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
@@ -18,10 +17,10 @@ from homelearn.errors import HomelearnError
 from homelearn.models.encoder import Encoder
 from homelearn.tasks.classifier import NO_CLASS, Classifier
 from homelearn.tasks.sampling import Probabilities
-from homelearn.tasks.shift import Corrector, without_shift
+from homelearn.tasks.shift import OF_ANOTHER_KIND, Corrector, without_shift
 from homelearn.tasks.unit_rows import Indices
 
-# Images are judged together in runs of up to about this many, which bounds the memory.
+# Images are judged together in runs of about this many, which bounds the memory.
 ROWS_A_BATCH = 4000
 
 
@@ -56,8 +55,10 @@ class Shift(Result):
     def blocks(self) -> Blocks:
         if not self.changes:
             return []
+        if self.changes == [OF_ANOTHER_KIND]:
+            return ["As a whole, these images are of another kind than the classifier's own."]
         how = " and ".join(self.changes)
-        return [f"As a whole, these images are {how}, compared with those of the classifier."]
+        return [f"As a whole, these images are {how}, compared with the classifier's own."]
 
 
 class Classes(list[str | None]):
@@ -122,19 +123,17 @@ class ImageClassifier(nn.Module):
         self, batches: Iterable[tuple[Any, Any]], each_alone: bool = False
     ) -> tuple[PredictedRows, Shift]:
         """From batches of indices and their embeddings."""
-        images_by_change = Counter[str]()
+        changes: list[str] = []
 
         def corrected(corrector: Corrector) -> Iterator[tuple[Any, Any]]:
             for indices, rows in _gathered(batches):
-                rows, changes = without_shift(rows, corrector, self.classifier, each_alone)
-                images_by_change.update(dict.fromkeys(changes, len(rows)))
+                rows, own = without_shift(rows, corrector, self.classifier, each_alone)
+                changes.extend(change for change in own if change not in changes)
                 yield indices, rows
 
         if self.corrector is None:
             return classify(self.classifier, batches), Shift(shifted=None, changes=[])
         found = classify(self.classifier, corrected(self.corrector))
-        count = len(found.indices)
-        changes = [change for change, images in images_by_change.items() if 2 * images > count]
         return found, Shift(shifted=bool(changes), changes=changes)
 
     def predict(self, images: object, *, each_alone: bool = False) -> Classes:
@@ -166,13 +165,15 @@ class ImageClassifier(nn.Module):
 
 
 def _gathered(batches: Iterable[tuple[Any, Any]]) -> Iterator[tuple[list[int], Tensor]]:
+    """Enough is held back that the last run is not a small one."""
     indices: list[int] = []
     parts = []
     for more, rows in batches:
         indices.extend(more)
         parts.append(torch.as_tensor(rows))
-        if len(indices) >= ROWS_A_BATCH:
-            yield indices, torch.cat(parts)
-            indices, parts = [], []
+        if len(indices) >= 1.5 * ROWS_A_BATCH:
+            held = torch.cat(parts)
+            yield indices[:ROWS_A_BATCH], held[:ROWS_A_BATCH]
+            indices, parts = indices[ROWS_A_BATCH:], [held[ROWS_A_BATCH:]]
     if indices:
         yield indices, torch.cat(parts)

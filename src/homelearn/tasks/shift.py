@@ -36,6 +36,8 @@ class Corrector(nn.Module):
     """Of the readings of unchanged images."""
     limits: Tensor
     """No image that the classifier was fitted on reads more."""
+    ceilings: Tensor
+    """Far past every probe, as a black frame is, nothing is corrected. −∞ for an unsafe change."""
     echoes: Tensor
     """(changes, changes): what each change reads on every meter."""
     weight: Tensor
@@ -45,7 +47,7 @@ class Corrector(nn.Module):
     change_of_probe: Tensor
     usual_log_length: Tensor
     log_length_slack: Tensor
-    """How far each change may move a row's length."""
+    """How far from the usual each change may take a row's length."""
     is_of_light: Tensor
     """A single image that seems blurred or compressed may well be of another kind."""
 
@@ -61,7 +63,8 @@ class Corrector(nn.Module):
     def of_each(self, readings: Tensor) -> Tensor:
         """(N, changes) flags: the plainest change that a row shows by itself, if any."""
         plainness = (readings / self.spreads).masked_fill(readings <= self.limits, 0)
-        return (plainness > 0) & (plainness == plainness.amax(1, keepdim=True))
+        is_plainest = (plainness > 0) & (plainness == plainness.amax(1, keepdim=True))
+        return is_plainest & (readings <= self.ceilings)
 
     def of_all(self, readings: Tensor) -> Tensor:
         """(changes,) flags, by matching pursuit on the mean reading."""
@@ -92,7 +95,8 @@ class Corrector(nn.Module):
         log_length = rows.norm(dim=1, keepdim=True).clamp(min=1e-15).log()
         slacks = self.log_length_slack * self.is_of_light if are_alone else self.log_length_slack
         slack = (is_changed * slacks).sum(1, keepdim=True)
-        log_length = log_length - (log_length - self.usual_log_length).clamp(-slack, slack)
+        is_explained = (log_length - self.usual_log_length).abs() <= slack
+        log_length = torch.where(is_explained, self.usual_log_length, log_length)
         return torch.where(is_changed.any(1, keepdim=True), corrected * log_length.exp(), rows)
 
     def _residuals(self, rows: Tensor, classes: Tensor) -> Tensor:
@@ -106,14 +110,18 @@ def without_shift(
     classes = classifier.likeliest(rows)
     readings = corrector.readings(rows, classes)
     of_all = corrector.of_all(readings)
+    if len(classifier.classes) > 1:
+        # One that tells classes apart may be only another mix of them.
+        of_all &= corrector.ceilings.isfinite()
     changes = list(compress(corrector.changes, of_all))
     if changes:
-        corrected = corrector(rows, of_all[None], are_alone=False)
+        trial = corrector(rows, of_all[None])
         before = corrector.displacement(rows, classes)
-        after = corrector.displacement(corrected, classifier.likeliest(corrected))
+        after = corrector.displacement(trial, classifier.likeliest(trial))
         if after > max(LEAST_UNEXPLAINED, LEAST_UNEXPLAINED_SHARE * before):
             changes = [OF_ANOTHER_KIND]
         elif not each_alone:
-            return corrected, changes
+            is_changed = of_all & (readings <= corrector.ceilings)
+            return corrector(rows, is_changed, are_alone=False), changes
     is_changed = corrector.of_each(readings)
     return corrector(rows, is_changed) if is_changed.any() else rows, changes

@@ -1,6 +1,7 @@
 """Fitting a `Corrector` to probes: images that were embedded as they are, and after a change."""
 
 from collections.abc import Callable, Mapping, Sequence
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -11,6 +12,8 @@ from torch import Tensor
 from homelearn.core.linear import linear
 from homelearn.core.seeds import generator
 from homelearn.tasks.classifier import Classifier
+from homelearn.tasks.few_labels import Examples
+from homelearn.tasks.scores import number_classes
 from homelearn.tasks.shift import Corrector
 from homelearn.tasks.unit_rows import Indices, UnitRows, sample_of
 
@@ -20,17 +23,19 @@ FIRST_PROBES = 32
 FURTHER_PROBES = 500
 MOST_PROBES = 256
 LEAST_HARM = 0.03
-MOST_SAFE_HARM = 0.08
 # Of the mean variance.
 METER_RIDGE = 0.3
 # Of one probe's squared length.
 MAP_RIDGE = 0.3
 LEAST_LIMIT = 0.5
+CEILING_FACTOR = 1.25
+# Of a labelled class's probability.
+MOST_SAFE_LOSS = 0.2
+_HELD_OUT_A_CLASS = 5
+# Labels may spread far past a rare class, but never surely.
+_SURENESS_POWER = 8
 _MOST_PLAIN_ROWS = 4096
 _COVERED_SHARE = 0.97
-
-Prober = Callable[[str, Indices], Tensor]
-"""The rows of these images after that change."""
 
 
 class Probes(NamedTuple):
@@ -38,61 +43,99 @@ class Probes(NamedTuple):
     changed: Tensor
 
 
+Prober = Callable[[str, Indices], Probes]
+"""The rows of these images, before and after that change."""
+
+
 @torch.no_grad()
 def fit_corrector(
-    rows: UnitRows, classifier: Classifier, is_of_light: Mapping[str, bool], probe: Prober
+    rows: UnitRows,
+    examples: Examples,
+    classifier: Classifier,
+    is_of_light: Mapping[str, bool],
+    probe: Prober,
 ) -> Corrector:
-    """`is_of_light` names the changes."""
+    """`is_of_light` names the changes. The examples need not be among `rows`."""
     changes = list(is_of_light)
-    probes = _probes(rows, classifier, changes, probe)
-    plain = rows.raw(generator(0, "meters").permutation(sample_of(len(rows), _MOST_PLAIN_ROWS)))
-    units = F.normalize(plain)
-    classes = classifier.likeliest(plain)
+    probes = _probes(len(rows), classifier, changes, probe)
     differences = [F.normalize(each.plain) - F.normalize(each.changed) for each in probes]
     shifts = -torch.stack([each.mean(0) for each in differences])
+    _, labels = number_classes(examples.classes)
+    held_out = torch.cat([(labels == c).nonzero()[:_HELD_OUT_A_CLASS, 0] for c in labels.unique()])
+    plain = _others(rows, examples.rows[held_out])
+    units = F.normalize(plain)
+    classes = classifier.likeliest(plain)
+    sureness = classifier(plain).probabilities.amax(1) ** _SURENESS_POWER
+
+    def class_means(count: int) -> Tensor:
+        weights = F.one_hot(torch.cat([labels, classes[:count]])).float()
+        weights[len(labels) :] *= sureness[:count, None]
+        known = torch.cat([F.normalize(examples.rows), units[:count]])
+        return F.normalize(weights, p=1, dim=0).T @ known
 
     # A meter reads too evenly on the rows that it was fitted to.
     half = len(units) // 2
-    trial_means = _class_means(units[:half], classes[:half], classifier)
-    held_out = linear((units - trial_means[classes])[half:], _meters(units[:half], shifts))
+    unseen = linear((units - class_means(half)[classes])[half:], _meters(units[:half], shifts))
+    spreads = unseen.square().mean(0).sqrt().clamp(min=1e-3)
+    usual = _log_lengths(plain).median()
     meters = _meters(units, shifts)
     moments = linear(units.T, units.T) / len(units)
     maps = [_undoing(F.normalize(each.changed), units.mean(0), moments) for each in probes]
-    usual = _log_lengths(plain).median()
     corrector = Corrector(
         changes,
         meters=meters,
-        class_means=_class_means(units, classes, classifier),
-        spreads=held_out.square().mean(0).sqrt().clamp(min=1e-3),
+        class_means=class_means(len(units)),
+        spreads=spreads,
         limits=torch.full((len(changes),), LEAST_LIMIT),
+        ceilings=torch.full((len(changes),), -torch.inf),
         echoes=linear(shifts, meters),
         weight=torch.cat([weight for weight, _ in maps]),
         bias=torch.cat([bias for _, bias in maps]),
         differences=torch.cat(differences),
-        change_of_probe=torch.repeat_interleave(torch.tensor([len(each) for each in differences])),
+        change_of_probe=torch.repeat_interleave(torch.tensor([*map(len, differences)])),
         usual_log_length=usual,
-        log_length_slack=torch.stack([_slack(each) for each in probes]),
+        log_length_slack=torch.stack([_slack(each, usual) for each in probes]),
         is_of_light=torch.tensor([*is_of_light.values()]),
     )
-    for block in map(rows.raw, rows.blocks()):
-        highest = corrector.readings(block, classifier.likeliest(block)).amax(0)
+
+    def highest(some: Tensor) -> Tensor:
+        return corrector.readings(some, classifier.likeliest(some)).amax(0)
+
+    for block in chain([examples.rows], map(rows.raw, rows.blocks())):
         # The margin is for another machine's rounding.
-        corrector.limits = corrector.limits.maximum(1.01 * highest)
-    # Where a change tells the labelled classes apart, a single image cannot be known to have it.
-    for change, is_changed in enumerate(torch.eye(len(changes), dtype=torch.bool)):
-        some = plain[:MOST_PROBES]
-        if _harm(classifier, Probes(some, corrector(some, is_changed[None]))) > MOST_SAFE_HARM:
-            corrector.limits[change] = torch.inf
+        corrector.limits = corrector.limits.maximum(1.01 * highest(block))
+    for change, each in enumerate(probes):
+        if _is_safe(change, corrector, classifier, examples.rows[held_out], labels[held_out]):
+            corrector.ceilings[change] = CEILING_FACTOR * highest(each.changed)[change]
     return corrector
 
 
+def _others(rows: UnitRows, held_out: Tensor) -> Tensor:
+    """A shuffled sample without those, unless too few would be left."""
+    sample = rows.raw(generator(0, "meters").permutation(sample_of(len(rows), _MOST_PLAIN_ROWS)))
+    others = sample[linear(F.normalize(sample), F.normalize(held_out)).amax(1) < 1 - 1e-6]
+    return others if len(others) >= FEWEST_IMAGES / 2 else sample
+
+
+def _is_safe(
+    change: int, corrector: Corrector, classifier: Classifier, rows: Tensor, labels: Tensor
+) -> bool:
+    """Whether its correction leaves each labelled class as it is. One class cannot show that."""
+    if len(classifier.classes) < 2:
+        return False
+    is_changed = torch.arange(len(corrector.changes)) == change
+    corrected = corrector(rows, is_changed[None])
+    lost = classifier(rows).probabilities - classifier(corrected).probabilities
+    is_member = F.one_hot(labels)
+    return bool(((lost * is_member).sum(0) / is_member.sum(0)).max() <= MOST_SAFE_LOSS)
+
+
 def _probes(
-    rows: UnitRows, classifier: Classifier, changes: Sequence[str], probe: Prober
+    images: int, classifier: Classifier, changes: Sequence[str], probe: Prober
 ) -> list[Probes]:
     def made(change: str, start: int, stop: int) -> Probes:
-        indices = np.sort(generator(0, f"probes {change}").permutation(len(rows))[start:stop])
-        plain = rows.raw(indices)
-        return Probes(plain, probe(change, indices) if len(indices) else plain)
+        drawn = generator(0, f"probes {change}").permutation(images)[start:stop]
+        return probe(change, np.sort(drawn))
 
     first = [made(change, 0, FIRST_PROBES) for change in changes]
     harms = torch.stack([_harm(classifier, each) for each in first])
@@ -120,12 +163,6 @@ def _meters(units: Tensor, shifts: Tensor) -> Tensor:
     return meters / (meters * shifts).sum(1, keepdim=True).clamp(min=1e-6)
 
 
-def _class_means(units: Tensor, classes: Tensor, classifier: Classifier) -> Tensor:
-    """With the mean of all as one row more."""
-    is_member = F.one_hot(classes, len(classifier.classes)).float()
-    return (is_member.T @ units + units.mean(0)) / (is_member.sum(0)[:, None] + 1)
-
-
 def _undoing(changed: Tensor, plain_mean: Tensor, plain_moments: Tensor) -> tuple[Tensor, Tensor]:
     """Ridge regression of the probes' differences, in which as much weight of plain rows has 0.
 
@@ -139,9 +176,8 @@ def _undoing(changed: Tensor, plain_mean: Tensor, plain_moments: Tensor) -> tupl
     return weight, 1 / (2 * count) - weight @ mean
 
 
-def _slack(probes: Probes) -> Tensor:
-    moved = _log_lengths(probes.changed) - _log_lengths(probes.plain)
-    return moved.abs().quantile(_COVERED_SHARE)
+def _slack(probes: Probes, usual: Tensor) -> Tensor:
+    return (_log_lengths(probes.changed) - usual).abs().quantile(_COVERED_SHARE)
 
 
 def _log_lengths(rows: Tensor) -> Tensor:
