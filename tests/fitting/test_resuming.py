@@ -182,7 +182,7 @@ def test_a_damaged_file_is_named(name, data, tmp_path):
 
 def test_a_newer_format_is_refused(run, tmp_path):
     (tmp_path / "run.json").write_text(
-        run.manifest_file.read_text().replace('"format": 2', '"format": 99')
+        run.manifest_file.read_text().replace('"format": 3', '"format": 99')
     )
     with pytest.raises(HomelearnError, match="format 99"):
         homelearn.load(tmp_path)

@@ -60,7 +60,7 @@ def test_the_default_adapts_dinov2_and_opens_without_the_hub(data, tmp_path, req
     assert (options.encoder, options.adapt, options.image_size) == (
         DEFAULT_BACKBONE,
         "adapter",
-        112,
+        140,
     )
     assert run.manifest().published.preprocessing.size == 224
     request.getfixturevalue("offline")
