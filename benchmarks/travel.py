@@ -151,10 +151,26 @@ def changes(own: Set, is_validation: bool) -> dict[str, dict]:
     }
 
 
+def tables(results: dict[str, dict]) -> str:
+    """A cell is the accuracy uncorrected, in batches and each alone, then how often `shifted`."""
+    sets = [name for name in SIX if "changes" in results.get(name, {})]
+
+    def cell(found: dict | None) -> str:
+        if found is None:
+            return ""
+        accuracies = (found[way][0] for way in ("uncorrected", "in batches", "each alone"))
+        return f"{' / '.join(f'{each:.0f}' for each in accuracies)} ({found['shifted']:.0f})"
+
+    lines = [["", *sets], ["---"] * (len(sets) + 1)]
+    for change in ("unchanged", *CHANGES):
+        lines.append([change, *(cell(results[name]["changes"].get(change)) for name in sets)])
+    return "\n".join(f"| {' | '.join(line)} |" for line in lines)
+
+
 if __name__ == "__main__":
     parts = {
         "validation": partial(changes, is_validation=True),
         "changes": partial(changes, is_validation=False),
         "anchors": anchors,
     }
-    run_parts("travel", __doc__, parts, SIX)
+    print(tables(run_parts("travel", __doc__, parts, SIX)))
