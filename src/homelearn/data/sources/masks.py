@@ -35,7 +35,8 @@ def find_masks(names: Sequence[str], tree: Tree) -> set[str]:
     for name in names:
         stems_by_folder[name.rpartition("/")[0]][name] = _stem(name)
     children = sub_folders(folder_parts(folder.lower()) for folder in stems_by_folder)
-    holds = {folder: _what_it_holds(folder, children) for folder in stems_by_folder}
+    with_images = {at for at, own in children.items() if any(map(IMAGE_FOLDER.fullmatch, own))}
+    holds = {folder: _what_it_holds(folder, children, with_images) for folder in stems_by_folder}
     image_stems = {
         stem
         for folder, stems in stems_by_folder.items()
@@ -107,13 +108,14 @@ def _folder_names(name: str) -> set[str]:
     return set(name.lower().split("/")[:-1])
 
 
-def _what_it_holds(folder: str, children: dict[Folders, set[str]]) -> _Holds:
+def _what_it_holds(
+    folder: str, children: dict[Folders, set[str]], with_images: set[Folders]
+) -> _Holds:
     """A class may be called mask, or GT, so a folder's neighbours count too."""
     parts = folder_parts(folder.lower())
     holds = _Holds.IMAGES
     for depth, part in enumerate(parts):
-        siblings = children[parts[:depth]] - {part}
-        is_beside_images = any(map(IMAGE_FOLDER.fullmatch, siblings))
+        is_beside_images = parts[:depth] in with_images
         match = _MASK_FOLDER.fullmatch(part)
         if not match:
             if is_beside_images and not IMAGE_FOLDER.fullmatch(part):
@@ -121,6 +123,7 @@ def _what_it_holds(folder: str, children: dict[Folders, set[str]]) -> _Holds:
             continue
         if is_beside_images:
             return _Holds.MASKS
+        siblings = children[parts[:depth]] - {part}
         last_words = (re.split("[ _-]", sibling)[-1] for sibling in siblings)
         if any(map(IMAGE_FOLDER.fullmatch, last_words)):
             return _Holds.MASKS_IF_PLAIN

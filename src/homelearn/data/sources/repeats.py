@@ -15,12 +15,12 @@ _FILES_COMPARED = 8
 
 def find_repeated(names: Sequence[str], tree: Tree) -> set[str]:
     """The files in such a folder that have a twin outside it. A few stand for the others' bytes."""
+    known = set(names)
     repeated: set[str] = set()
     for *parents, mirror in _mirroring_folders(names):
         outer = "".join(f"{parent}/" for parent in parents)
         inner = f"{outer}{mirror}/"
         twins = {name: outer + name[len(inner) :] for name in names if name.startswith(inner)}
-        known = set(names)
         pairs = [pair for pair in twins.items() if pair[1] in known and _may_be_equal(pair, tree)]
         if pairs and not _are_equal(pairs[:: 1 + len(pairs) // _FILES_COMPARED], names, tree):
             pairs = []
