@@ -42,7 +42,7 @@ class OutlierDetector(nn.Module):
 
     def forward(self, rows: Tensor, predicted: Tensor) -> Tensor:
         """1 or more for a row within every limit, and less the farther it is past one."""
-        log_length = _log_lengths(rows)
+        log_length = log_lengths(rows)
         distance = self._distances(rows, log_length).clamp(min=1e-6)
         least, greatest = self.log_length_limits[predicted].unbind(1)
         excess = torch.maximum(least - log_length, log_length - greatest)
@@ -50,12 +50,12 @@ class OutlierDetector(nn.Module):
 
     def distances(self, rows: Tensor) -> Tensor:
         """From the nearest labelled row, by cosine."""
-        return self._distances(rows, _log_lengths(rows))
+        return self._distances(rows, log_lengths(rows))
 
     def reach(self, rows: Tensor) -> Tensor:
         """For one class: how far a row lies toward the nearest limit, which is at 1."""
         least, greatest = self.log_length_limits[0].clamp(-1e6, 1e6).unbind()
-        log_length = _log_lengths(rows)
+        log_length = log_lengths(rows)
         by_length = (2 * log_length - least - greatest).abs() / (greatest - least)
         return torch.maximum(self._distances(rows, log_length) / self.most_distance, by_length)
 
@@ -99,11 +99,11 @@ def _distance_limit(similarities: Tensor, rank: int) -> float:
 
 
 def _length_limits(rows: Tensor, labels: Tensor) -> Tensor:
-    log_lengths = _log_lengths(rows)
-    median = log_lengths.median()
+    logs = log_lengths(rows)
+    median = logs.median()
     limits = []
     for side in (-1, 1):
-        deviations = side * (log_lengths - median)
+        deviations = side * (logs - median)
         margin = max(upper_fence(deviations, LENGTH_FENCE), LEAST_LENGTH_MARGIN)
         # A rare class may itself be unusual. Its limit lies as far beyond it as it does from all.
         of_class = [deviations[labels == label].quantile(0.75) for label in labels.unique()]
@@ -112,6 +112,6 @@ def _length_limits(rows: Tensor, labels: Tensor) -> Tensor:
     return torch.stack(limits, 1)
 
 
-def _log_lengths(rows: Tensor) -> Tensor:
+def log_lengths(rows: Tensor) -> Tensor:
     lengths: Tensor = rows.norm(dim=1)
     return lengths.clamp(min=1e-15).log()

@@ -14,6 +14,7 @@ from torch import Tensor, nn
 
 from homelearn.core.linear import linear
 from homelearn.tasks.classifier import Classifier
+from homelearn.tasks.outliers import log_lengths
 
 OF_ANOTHER_KIND = "of another kind"
 # Of a meter. Less is not worth a word.
@@ -92,7 +93,7 @@ class Corrector(nn.Module):
         units = F.normalize(rows)
         shares = linear(units, self.weight, self.bias) * is_changed[:, self.change_of_probe]
         corrected = F.normalize(units + linear(shares, self.differences.T))
-        log_length = rows.norm(dim=1, keepdim=True).clamp(min=1e-15).log()
+        log_length = log_lengths(rows)[:, None]
         slacks = self.log_length_slack * self.is_of_light if are_alone else self.log_length_slack
         slack = (is_changed * slacks).sum(1, keepdim=True)
         is_explained = (log_length - self.usual_log_length).abs() <= slack

@@ -13,6 +13,7 @@ from homelearn.core.linear import linear
 from homelearn.core.seeds import generator
 from homelearn.tasks.classifier import Classifier
 from homelearn.tasks.few_labels import Examples
+from homelearn.tasks.outliers import log_lengths
 from homelearn.tasks.scores import number_classes
 from homelearn.tasks.shift import Corrector
 from homelearn.tasks.unit_rows import Indices, UnitRows, sample_of
@@ -77,7 +78,7 @@ def fit_corrector(
     half = len(units) // 2
     unseen = linear((units - class_means(half)[classes])[half:], _meters(units[:half], shifts))
     spreads = unseen.square().mean(0).sqrt().clamp(min=1e-3)
-    usual = _log_lengths(plain).median()
+    usual = log_lengths(plain).median()
     meters = _meters(units, shifts)
     moments = linear(units.T, units.T) / len(units)
     maps = [_undoing(F.normalize(each.changed), units.mean(0), moments) for each in probes]
@@ -177,9 +178,4 @@ def _undoing(changed: Tensor, plain_mean: Tensor, plain_moments: Tensor) -> tupl
 
 
 def _slack(probes: Probes, usual: Tensor) -> Tensor:
-    return (_log_lengths(probes.changed) - usual).abs().quantile(_COVERED_SHARE)
-
-
-def _log_lengths(rows: Tensor) -> Tensor:
-    lengths: Tensor = rows.norm(dim=1)
-    return lengths.clamp(min=1e-15).log()
+    return (log_lengths(probes.changed) - usual).abs().quantile(_COVERED_SHARE)
