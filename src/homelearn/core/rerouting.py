@@ -1,24 +1,23 @@
-"""Replacing one of torch's functions for a while, in every layer, without changing a network."""
+"""Replacing some of torch's functions for a while, in every layer, without changing a network."""
 
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from torch.overrides import TorchFunctionMode
 
+Function = Callable[..., Any]
+
 
 class Rerouting(TorchFunctionMode):
-    def __init__(self, function: Callable[..., Any], replacement: Callable[..., Any]) -> None:
+    def __init__(self, replacements: Mapping[Function, Function]) -> None:
         super().__init__()
-        self._function = function
-        self._replacement = replacement
+        self._replacements = replacements
 
     def __torch_function__(
         self,
-        func: Callable[..., Any],
+        func: Function,
         types: Any,
         args: Sequence[Any] = (),
         kwargs: Mapping[str, Any] | None = None,
     ) -> Any:
-        if func is self._function:
-            func = self._replacement
-        return func(*args, **(kwargs or {}))
+        return self._replacements.get(func, func)(*args, **(kwargs or {}))

@@ -16,7 +16,7 @@ from homelearn.core.rerouting import Rerouting
 
 def global_batch_norm() -> Rerouting:
     """Within this context, batch norm in training mode takes its statistics from all processes."""
-    return Rerouting(F.batch_norm, _batch_norm)
+    return Rerouting({F.batch_norm: _batch_norm})
 
 
 def _batch_norm(
