@@ -35,6 +35,15 @@ def test_the_command_says_how_images_differ_and_only_if_they_do(cli, model, tmp_
         assert ("are darker" in homelearn.evaluate(model, tmp_path / name).note) == bool(changes)
 
 
+def test_scoring_each_alone_gives_the_accuracy_of_predicting_so(model):
+    dim = (NEW * 0.75).astype(np.uint8)
+    for each_alone in (False, True):
+        found = homelearn.load(model).predict(dim, each_alone=each_alone)
+        scores = homelearn.evaluate(model, (dim, LABELS[:90]), each_alone=each_alone)
+        assert scores.accuracy == pytest.approx(100 * np.mean(found == LABELS[:90]), abs=0.1)
+        assert scores.unfamiliar_images == found.familiar.count(False)
+
+
 def test_darkness_is_not_unfamiliar(model):
     loaded = homelearn.load(model)
     assert np.mean(loaded.predict(DARK).familiar) > 0.8

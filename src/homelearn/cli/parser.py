@@ -96,9 +96,10 @@ def parse(arguments: Sequence[str]) -> argparse.Namespace:
     predict.add_argument("--by", metavar="COLUMN", help="count for each value of this column too")
     predict.add_argument("--probabilities", action="store_true", help="add a column for each class")
     predict.add_argument("--sort-into", metavar="DIR", help="link the images into class folders")
-    predict.add_argument(
-        "--each-alone", action="store_true", help="let no answer of a MODEL depend on other images"
-    )
+    for sub in (evaluate, predict):
+        sub.add_argument(
+            "--each-alone", action="store_true", help="let no answer of a MODEL depend on others"
+        )
     label = task("label", "open a page on which to look, label and review", "")
     label.add_argument("--labels", required=True, metavar="FILE.csv", help="your table, new or not")
     label.add_argument(

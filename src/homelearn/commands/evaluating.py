@@ -104,6 +104,7 @@ def evaluate(
     data: object,
     *,
     baselines: bool = True,
+    each_alone: bool = False,
     device: str = "auto",
     network: nn.Module | None = None,
     **table: Unpack[TableKeywords],
@@ -111,12 +112,12 @@ def evaluate(
     """kNN, linear-probe and few-label accuracy in percent, as `homelearn eval --json` prints.
 
     `data` is a path with labels, or a pair (images, labels). A run gives an `Evaluation`, and a
-    classifier that `predict` saved gives `ClassifierScores`.
+    classifier that `predict` saved gives `ClassifierScores`, with `each_alone` as in `predict`.
     """
     options = TableOptions.of(table)
     if is_model(Path(run)):
         model = load_model(Path(run), device, network)
-        return score_classifier(ModelInput.open(model, data, options))
+        return score_classifier(ModelInput.open(model, data, options), each_alone)
     reader = Reader(Run(run, network), device)
     return _evaluate_run(reader, reader.open(data, options).without_accepted(), baselines)
 

@@ -49,10 +49,10 @@ class ClassifierScores(ByClass):
         return [headline, *self.class_blocks(), self.note]
 
 
-def score_classifier(given: ModelInput) -> ClassifierScores:
+def score_classifier(given: ModelInput, each_alone: bool) -> ClassifierScores:
     source = given.source.without_accepted()
     wanted, note = _labelled_split(source)
-    rows, shift, learned = _without_learned(given, wanted)
+    rows, shift, learned = _without_learned(given, wanted, each_alone)
     if not len(rows.indices):
         raise HomelearnError(
             f"The classifier learned from every labelled image of {source.description}, so they "
@@ -133,7 +133,9 @@ def _fit_to_score(rows: PredictedRows, source: Source) -> PredictedRows:
     return rows.at(np.flatnonzero(is_fit))
 
 
-def _without_learned(given: ModelInput, wanted: list[int]) -> tuple[PredictedRows, Shift, int]:
+def _without_learned(
+    given: ModelInput, wanted: list[int], each_alone: bool
+) -> tuple[PredictedRows, Shift, int]:
     classifier = given.model.classifier
     is_learned: list[bool] = []
 
@@ -143,5 +145,5 @@ def _without_learned(given: ModelInput, wanted: list[int]) -> tuple[PredictedRow
             is_learned.extend((distances < SAME_IMAGE).tolist())
             yield indices, rows
 
-    rows, shift = given.model.classify(batches())
+    rows, shift = given.model.classify(batches(), each_alone)
     return rows.at(np.flatnonzero(np.logical_not(is_learned))), shift, sum(is_learned)
