@@ -64,7 +64,7 @@ def test_a_slide_is_read_again_only_when_it_has_changed(tmp_path, monkeypatch):
     run = homelearn.train(slide, tmp_path / "run", tile=25, **QUICK)
     first = homelearn.embed(run, slide)
     with monkeypatch.context() as patch:
-        patch.setattr("homelearn.data.sources.tiles._Picture", None)
+        patch.setattr("homelearn.data.sources.tiles.Picture", None)
         again = homelearn.embed(run, slide)
     assert (again.paths, again.embeddings.tolist()) == (first.paths, first.embeddings.tolist())
 

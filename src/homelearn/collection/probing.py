@@ -78,7 +78,8 @@ def _images(collection: Collection, encoder: Encoder, indices: Indices) -> dict[
 
     def read(item: object) -> Pixels:
         raster = decode(item, how.least_decoded_side, how.axes)
-        return how.prepare(raster, min(max(raster.samples.shape[:2]), 2 * how.size))
+        side = min(max(raster.samples.shape[:2]), 2 * how.size)
+        return how.prepare(raster, (side, side))
 
     attempts = attempt_each(collection.source, collection.in_source[indices].tolist(), read)
     return {

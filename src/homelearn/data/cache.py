@@ -120,7 +120,7 @@ def as_float(stored: Tensor, dtype: torch.dtype) -> Tensor:
 
 def stored_pixels(item: object, preprocessing: Preprocessing, layout: Layout) -> Pixels:
     raster = decode(item, at_least=2 * layout.size, axes=preprocessing.axes)
-    image = preprocessing.prepare(raster, layout.size)
+    image = preprocessing.prepare(raster, (layout.size, layout.size))
     if layout.as_bytes:
         image = (image * 255).round().clip(0, 255).astype(np.uint8)
     return np.ascontiguousarray(image)

@@ -50,8 +50,13 @@ class Skipped:
 
 
 def attempt_each(
-    source: Source, indices: Sequence[int], work: Callable[[object], T]
+    source: Source,
+    indices: Sequence[int],
+    work: Callable[[object], T],
+    images_a_task: int = _IMAGES_A_TASK,
 ) -> Iterator[tuple[int, T | UnreadableImage]]:
+    """Where each result is large, fewer `images_a_task` hold less of them in waiting."""
+
     def attempt(items: list[object]) -> list[T | UnreadableImage]:
         results: list[T | UnreadableImage] = []
         for item in items:
@@ -67,7 +72,7 @@ def attempt_each(
         items = source.fetch(indices)
         pending: deque[Future[list[T | UnreadableImage]]] = deque()
         with ThreadPoolExecutor(threads) as pool:
-            while chunk := _chunk(items):
+            while chunk := _chunk(items, images_a_task):
                 pending.append(pool.submit(attempt, chunk))
                 if len(pending) > 2 * threads:
                     yield from pending.popleft().result()
@@ -77,10 +82,10 @@ def attempt_each(
     return zip(indices, in_order(), strict=True)
 
 
-def _chunk(items: Iterator[object]) -> list[object]:
+def _chunk(items: Iterator[object], most: int) -> list[object]:
     chunk = []
     size = 0
-    for item in islice(items, _IMAGES_A_TASK):
+    for item in islice(items, most):
         chunk.append(item)
         held = item.samples if isinstance(item, Raster) else item
         size += len(held) if isinstance(held, bytes) else getattr(held, "nbytes", 0)
@@ -90,11 +95,16 @@ def _chunk(items: Iterator[object]) -> list[object]:
 
 
 def read_each(
-    source: Source, indices: Sequence[int], work: Callable[[object], T], skipped: Skipped
+    source: Source,
+    indices: Sequence[int],
+    work: Callable[[object], T],
+    skipped: Skipped,
+    images_a_task: int = _IMAGES_A_TASK,
 ) -> Iterator[tuple[int, T]]:
     """`work` on each readable image, beside its index, so that no row can slip."""
     skipped.expect(len(indices))
-    for index, result in track(attempt_each(source, indices, work), "Reading", len(indices)):
+    attempts = attempt_each(source, indices, work, images_a_task)
+    for index, result in track(attempts, "Reading", len(indices)):
         if isinstance(result, UnreadableImage):
             skipped.add(source.names[index], str(result))
         else:

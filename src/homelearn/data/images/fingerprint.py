@@ -18,7 +18,7 @@ FINGERPRINT = np.dtype(
 
 
 def digest_of(stored: Pixels) -> int:
-    digest = hashlib.sha256(stored.data).digest()
+    digest = hashlib.sha256(np.ascontiguousarray(stored).data).digest()
     return int.from_bytes(digest[:8], "little", signed=True)
 
 

@@ -55,11 +55,11 @@ class Preprocessing:
         is_alpha = may_be_alpha and (self.alpha or raster.looks_transparent())
         return on_white(raster.samples) if is_alpha else raster.samples
 
-    def prepare(self, raster: Raster, size: int | None = None) -> Pixels:
-        """(C, size, size) float32 in about 0..1. Nothing is clipped."""
+    def prepare(self, raster: Raster, shape: tuple[int, int] | None = None) -> Pixels:
+        """(C, size, size), or (C, *shape), float32 in about 0..1. Nothing is clipped."""
         pixels = self.opaque(raster)
         low, high = self.ranges.get(pixels.dtype.name) or self._other_range(pixels, raster)
-        resized = _resize(_with_channels(pixels, self.channels), size or self.size)
+        resized = _resize(_with_channels(pixels, self.channels), shape or (self.size, self.size))
         planes = resized.transpose(2, 0, 1).astype(np.float32)
         scaled: Pixels = (planes - low) / (high - low)
         return scaled
@@ -137,13 +137,13 @@ def _with_channels(pixels: Pixels, channels: int) -> Pixels:
     return grey
 
 
-def _resize(pixels: Pixels, size: int) -> Pixels:
+def _resize(pixels: Pixels, shape: tuple[int, int]) -> Pixels:
     """Pillow's antialiased bilinear filter, which timm's own transforms reproduce exactly."""
-    if pixels.shape[:2] == (size, size):
+    if pixels.shape[:2] == shape:
         return pixels
 
     def resized(plane: Pixels) -> Pixels:
-        return np.asarray(Image.fromarray(plane).resize((size, size), Image.Resampling.BILINEAR))
+        return np.asarray(Image.fromarray(plane).resize(shape[::-1], Image.Resampling.BILINEAR))
 
     if pixels.dtype == np.uint8 and pixels.shape[2] == 3:
         return resized(pixels)

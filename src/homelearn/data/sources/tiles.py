@@ -38,7 +38,9 @@ class _Tiling:
     empty: int
 
 
-class _Picture:
+class Picture:
+    """An image to cut tiles from."""
+
     def __init__(self, item: object, axes: Axes, stack: ExitStack) -> None:
         self._tiff = _tiff_with_regions(item, axes, stack)
         self._strip: tuple[int, Pixels] | None = None
@@ -94,7 +96,7 @@ class SingleTiles:
     def __init__(self, source: Source, axes: Axes) -> None:
         self._source = source
         self._axes = axes
-        self._kept: dict[str, _Picture] = {}
+        self._kept: dict[str, Picture] = {}
         self._lock = threading.Lock()
 
     def fetch(self, index: int) -> Raster:
@@ -104,12 +106,12 @@ class SingleTiles:
             raise tile
         return tile
 
-    def _picture(self, index: int, stack: ExitStack) -> _Picture:
+    def _picture(self, index: int, stack: ExitStack) -> Picture:
         assert self._source.fetch_whole
         name = self._source.cut_from[index]
         with self._lock:
             picture = self._kept.pop(name, None)
-            picture = picture or _Picture(self._source.fetch_whole(index), self._axes, stack)
+            picture = picture or Picture(self._source.fetch_whole(index), self._axes, stack)
             if picture.decoded_bytes:
                 while sum(kept.decoded_bytes for kept in self._kept.values()) > _MOST_BYTES_KEPT:
                     del self._kept[next(iter(self._kept))]
@@ -167,7 +169,7 @@ def tiled(
         items = source.fetch(list(boxes_by_image))
         for item, boxes in zip(items, boxes_by_image.values(), strict=True):
             with ExitStack() as stack:
-                for tile in _Picture(item, axes, stack).tiles(boxes):
+                for tile in Picture(item, axes, stack).tiles(boxes):
                     yield tile if isinstance(tile, Raster) else _failing(tile)
 
     cut_from = [source.names[image] for image in images]
@@ -206,7 +208,7 @@ def _tiff_with_regions(item: object, axes: Axes, stack: ExitStack) -> TiffImage 
 
 def _find_tiles(item: object, size: int, axes: Axes) -> bytes:
     with ExitStack() as stack:
-        picture = _Picture(item, axes, stack)
+        picture = Picture(item, axes, stack)
         boxes = picture.boxes(size)
         kept = list(compress(boxes, with_content(picture.tiles(boxes))))
     tiling = _Tiling((picture.height, picture.width), kept, len(boxes) - len(kept))
