@@ -1,0 +1,40 @@
+"""Whether parts keep their place or lie at any angle, and turned and shifted views of them."""
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+# Turning one image onto another must leave at most this share of their difference.
+MOST_DIFFERENCE_LEFT = 0.7
+# Of the pixels' variance, that which the mean image must hold.
+LEAST_SHARED = 0.5
+_ANGLES = 24
+_MOST_COMPARED = 32
+
+
+def do_parts_stay(thumbnails: Tensor) -> bool:
+    """For (N, C, H, W) small images."""
+    centred = thumbnails - thumbnails.mean((2, 3), keepdim=True)
+    return bool(centred.var(0).mean() < (1 - LEAST_SHARED) * centred.square().mean())
+
+
+def do_parts_turn(thumbnails: Tensor) -> bool:
+    """For (N, C, H, W) small images of the right shape."""
+    grey = thumbnails[:_MOST_COMPARED].mean(1, keepdim=True)
+    grey = grey - grey.mean((2, 3), keepdim=True)
+    angles = torch.arange(_ANGLES) * (2 * torch.pi / _ANGLES)
+    turned = torch.stack([moved(grey, angle.expand(len(grey))).flatten(1) for angle in angles])
+    differences = torch.cdist(turned, grey.flatten(1)[None]).square()
+    return bool(differences.amin(0).sum() < MOST_DIFFERENCE_LEFT * differences[0].sum())
+
+
+def moved(images: Tensor, angles: Tensor, shifts: Tensor | None = None) -> Tensor:
+    """Turned about the middle, in radians, and shifted by (N, 2) pixels across and down."""
+    height, width = images.shape[2:]
+    shifts = torch.zeros(len(images), 2) if shifts is None else shifts
+    across = [angles.cos(), -angles.sin() * height / width, 2 * shifts[:, 0] / width]
+    down = [angles.sin() * width / height, angles.cos(), 2 * shifts[:, 1] / height]
+    maps = torch.stack([*across, *down], 1).view(-1, 2, 3)
+    grid = F.affine_grid(maps, list(images.shape), align_corners=False)
+    # A reflection would show pieces of a second part.
+    return F.grid_sample(images, grid, "bicubic", "border", align_corners=False)
