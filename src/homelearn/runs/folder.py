@@ -30,6 +30,7 @@ from homelearn.models.encoder import ADDED_PARTS, Encoder, StoredEncoder
 from homelearn.runs.manifest import FORMAT, Manifest
 from homelearn.runs.migration import migrate_checkpoint, migrate_findings, migrate_manifest
 from homelearn.runs.stored import (
+    DETECTOR_FILE,
     StoredTensors,
     check_format,
     damage_named,
@@ -106,6 +107,8 @@ class Run(Shown):
 
     def manifest(self) -> Manifest:
         if not self.manifest_file.is_file():
+            if (self.path / DETECTOR_FILE).exists():
+                raise HomelearnError(f"{self.path} is a detector. Give it to `homelearn detect`.")
             is_there = self.path.exists()
             problem = "is not a run folder: it has no run.json" if is_there else "does not exist"
             raise HomelearnError(f"{self.path} {problem}. Give the --out of a `homelearn train`.")

@@ -18,7 +18,14 @@ from homelearn.embeddings.classifying import ImageClassifier
 from homelearn.errors import HomelearnError
 from homelearn.models.encoder import Encoder, EncoderSpec
 from homelearn.runs import classifier_format_1
-from homelearn.runs.stored import check_format, damage_named, read_tensors, tensor_bytes
+from homelearn.runs.stored import (
+    DETECTOR_FILE,
+    check_format,
+    damage_named,
+    read_tensors,
+    tensor_bytes,
+    under,
+)
 from homelearn.tasks.classifier import Classifier
 from homelearn.tasks.outliers import OutlierDetector
 from homelearn.tasks.shift import Corrector
@@ -37,6 +44,8 @@ def is_model(folder: Path) -> bool:
 def check_model_folder(folder: Path) -> None:
     if folder.is_file() or (folder / "run.json").exists():
         raise HomelearnError(f"--save needs a folder of its own, and {folder} is a file or a run.")
+    if (folder / DETECTOR_FILE).exists():
+        raise HomelearnError(f"--save needs a folder of its own, and {folder} is a detector.")
     check_replaceable(folder, _FILES)
 
 
@@ -67,27 +76,23 @@ def load_model(folder: Path, device: str, network: nn.Module | None) -> ImageCla
             f"{folder / _DESCRIPTION} is damaged, edited, or of another classifier than {_WEIGHTS}."
         )
     with damage_named(folder / _WEIGHTS), seeded_torch(0, "unused weights"):
-        tensors = _under("classifier.", stored.tensors)
+        tensors = under("classifier.", stored.tensors)
         read = classifier_format_1.read_classifier if description["format"] == 1 else _classifier
         classifier = read(classes, tensors)
         if len(classifier.bias) not in (len(classes), 2 * len(classes)):
             raise ValueError("it has another number of classes")
-        corrector = Corrector(changes, **_under("corrector.", stored.tensors)) if changes else None
+        corrector = Corrector(changes, **under("corrector.", stored.tensors)) if changes else None
         encoder = Encoder(spec, network) if spec else None
         if encoder:
-            encoder.load_state_dict(_under("encoder.", stored.tensors))
+            encoder.load_state_dict(under("encoder.", stored.tensors))
     if encoder:
         encoder.to(choose_device(device))
     return ImageClassifier(encoder, classifier, corrector).eval()
 
 
 def _classifier(classes: list[str], tensors: Mapping[str, Tensor]) -> Classifier:
-    detector = OutlierDetector(**_under("detector.", tensors))
+    detector = OutlierDetector(**under("detector.", tensors))
     return Classifier(classes, tensors["centre"], tensors["weight"], tensors["bias"], detector)
-
-
-def _under(prefix: str, tensors: Mapping[str, Tensor]) -> dict[str, Tensor]:
-    return {name.removeprefix(prefix): tensors[name] for name in tensors if name.startswith(prefix)}
 
 
 def _digest(description: dict[str, Any]) -> str:

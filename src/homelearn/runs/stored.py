@@ -17,6 +17,7 @@ from torch import Tensor
 
 from homelearn.errors import HomelearnError, explained
 
+DETECTOR_FILE = "detector.safetensors"
 _DIGEST = "sha256"
 # A safetensors file begins with the length of its JSON header, in this many bytes.
 _LENGTH_BYTES = 8
@@ -63,6 +64,10 @@ def read_tensors(file: Path, newest: int, content: bytes | None = None) -> Store
         if expected not in (None, digest):
             raise ValueError("its content does not match its digest")
     return StoredTensors(tensors, facts, digest)
+
+
+def under(prefix: str, tensors: Mapping[str, Tensor]) -> dict[str, Tensor]:
+    return {name.removeprefix(prefix): tensors[name] for name in tensors if name.startswith(prefix)}
 
 
 def damage_named(file: Path) -> AbstractContextManager[None]:
