@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from homelearn.commands.clustering import cluster as cluster
     from homelearn.commands.comparing import compare as compare
     from homelearn.commands.demo import demo as demo
+    from homelearn.commands.detecting import detect as detect
     from homelearn.commands.embedding import embed as embed
     from homelearn.commands.evaluating import evaluate as evaluate
     from homelearn.commands.exporting import export as export
@@ -31,6 +32,7 @@ _COMMANDS = {
     "cluster": "clustering",
     "compare": "comparing",
     "demo": "demo",
+    "detect": "detecting",
     "embed": "embedding",
     "evaluate": "evaluating",
     "export": "exporting",

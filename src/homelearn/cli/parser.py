@@ -15,6 +15,7 @@ _INPUTS = {
     "run": ("RUN", "the --out folder of a training"),
     "data": ("DATA", "a folder, archive, label table, array, parquet, CIFAR or MNIST"),
     "run or embeddings": ("RUN", "a run, or in place of RUN DATA a file that `embed` wrote"),
+    "good": ("GOOD", "images of good parts, as any DATA, or a saved MODEL"),
     "array": ("FILE", ".npy, .npz, .parquet or .csv"),
 }
 
@@ -115,6 +116,20 @@ def parse(arguments: Sequence[str]) -> argparse.Namespace:
     search.add_argument("--count", type=int, metavar="K", help="matches for each (default: 10)")
     search.add_argument("--no-copies", dest="copies", action="store_false", help="leave out copies")
     check = task("check", "find copies, leaks, odd images and doubtful labels", "DIR")
+    detect = command(
+        "detect", "pass or fail parts, with heat maps, after good ones", "good", "data", out="DIR"
+    )
+    detect.add_argument(
+        "--false-alarms", type=float, metavar="SHARE", help="of good images (default: 0.05)"
+    )
+    detect.add_argument(
+        "--save", metavar="MODEL", help="a folder for the detector, which then stands for GOOD"
+    )
+    detect.add_argument(
+        "--tile", type=int, metavar="N", help="pixels a side, or 0 for none (fitted to the images)"
+    )
+    detect.add_argument("--axes", help=_help(OPTIONS["axes"], True))
+    detect.add_argument("--encoder", metavar="NAME", help="a timm transformer (default: DINOv2-S)")
     export = command(
         "export", "write an encoder for plain timm, or it or a MODEL as ONNX", "run", out="DIR"
     )
@@ -131,12 +146,12 @@ def parse(arguments: Sequence[str]) -> argparse.Namespace:
         sub.usage = f"%(prog)s DATA --out {out} [options]"
         _add_training_options(sub, "--help-all" in arguments, with_method=sub is train)
         _add_table_options(sub, is_shown="--help-all" in arguments)
-    for sub in (inspect, evaluate, predict, search, check, audit):
+    for sub in (inspect, evaluate, predict, search, check, detect, audit):
         sub.add_argument("--json", action="store_true", help="print one JSON object")
-    for sub in (evaluate, embed, cluster, select, predict, label, search, check, report):
+    for sub in (evaluate, embed, cluster, select, predict, label, search, check, detect, report):
         sub.add_argument("--device", help=OPTIONS["device"].help.text)
 
-    for sub in (inspect, evaluate, embed, cluster, select, predict, label, search, check):
+    for sub in (inspect, evaluate, embed, cluster, select, predict, label, search, check, detect):
         _add_table_options(sub, is_shown=True)
 
     parsed = parser.parse_args(arguments)

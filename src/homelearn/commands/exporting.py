@@ -13,8 +13,10 @@ from homelearn.core.file_sets import check_replaceable, saving_set
 from homelearn.core.files import PathLike
 from homelearn.core.messages import log
 from homelearn.core.results import Blocks, Result
-from homelearn.data.images.preprocessing import FLAT_IMAGE_VARIANCE, TYPE_RANGES
+from homelearn.data.framing import LEAST_OVERLAP
+from homelearn.data.images.preprocessing import FLAT_IMAGE_VARIANCE, TYPE_RANGES, Preprocessing
 from homelearn.embeddings.classifying import ImageClassifier
+from homelearn.embeddings.detecting import Detector
 from homelearn.errors import HomelearnError
 from homelearn.exports.onnx_file import write_onnx
 from homelearn.exports.timm_folder import enlargement, timm_facts, write_timm_files
@@ -38,12 +40,14 @@ def export(
 ) -> Export:
     """Write a run's encoder to the folder `out`: as "safetensors" for plain timm, or as "onnx".
 
-    A classifier that `predict` saved is written as "onnx".
+    A classifier that `predict` saved, or a detector that `detect` saved, is written as "onnx".
     """
     if format not in (None, "safetensors", "onnx"):
         raise HomelearnError(f"--format cannot be {format!r}. Choose from safetensors, onnx.")
     model = load(run, network=network)
     out = Path(out)
+    if isinstance(model, Detector):
+        return _export_detector(model, out, format)
     classes = model.classes if isinstance(model, ImageClassifier) else None
     encoder: Encoder | None = model.encoder if classes else model
     format = format or ("onnx" if classes else "safetensors")
@@ -54,13 +58,10 @@ def export(
         raise HomelearnError("timm cannot build your own module. Export it with format='onnx'.")
 
     preprocessing = encoder.preprocessing
-    facts = asdict(preprocessing) | {
-        "ranges": {**TYPE_RANGES, "float32": (0.0, 1.0), **preprocessing.ranges},
-        "least_decoded_side": preprocessing.least_decoded_side,
+    facts = _facts(model, preprocessing) | {
         "enlarge": enlargement(encoder.spec.backbone),
         **timm_facts(encoder),
         **({"classes": classes} if classes else {}),
-        "source": f"homelearn {weights_digest(model.state_dict().values())[:16]}",
     }
     _check_folder(out, str(facts["source"]))
     card = {"how": facts, "timm": format == "safetensors", "features": encoder.spec.width}
@@ -69,7 +70,8 @@ def export(
         (folder / "README.md").write_bytes(_card(None if classes else Run(run), card).encode())
         if format == "onnx":
             outputs = ["class", "confidence", "familiar"] if classes else ["embeddings"]
-            write_onnx(folder / "model.onnx", model, preprocessing, outputs)
+            shape = (preprocessing.channels, preprocessing.size, preprocessing.size)
+            write_onnx(folder / "model.onnx", model, shape, outputs)
         else:
             write_timm_files(folder, encoder)
     if format != "onnx" and encoder.adapter:
@@ -77,7 +79,43 @@ def export(
             "timm's model is the backbone alone. For the features of `embed`, use the code in "
             "README.md, which adds the adapter, or --format onnx, which holds all of it."
         )
-    result = Export(path=str(out), format=format)
+    return _announced(Export(path=str(out), format=format))
+
+
+def _export_detector(detector: Detector, out: Path, format: str | None) -> Export:
+    if format not in (None, "onnx"):
+        raise HomelearnError("A detector exports as --format onnx.")
+    framing = detector.framing
+    height, width = framing.shape
+    facts = _facts(detector, framing.preprocessing)
+    del facts["size"]
+    facts |= {
+        "height": height,
+        "width": width,
+        "tile": framing.tile,
+        "least_overlap": LEAST_OVERLAP,
+    }
+    # The same weights may have another threshold.
+    facts["source"] += f" {detector.calibration.thresholds[0]}"
+    _check_folder(out, facts["source"])
+    card = _template("detector_card.md").render(how=facts, promise=detector.calibration.promise)
+    with saving_set(out) as folder:
+        (folder / _FACTS).write_text(json.dumps(facts, indent=1))
+        (folder / "README.md").write_bytes(card.encode())
+        shape = (framing.preprocessing.channels, height, width)
+        write_onnx(folder / "model.onnx", detector, shape, ["score", "failed", "map"])
+    return _announced(Export(path=str(out), format="onnx"))
+
+
+def _facts(model: nn.Module, preprocessing: Preprocessing) -> dict[str, Any]:
+    return asdict(preprocessing) | {
+        "ranges": {**TYPE_RANGES, "float32": (0.0, 1.0), **preprocessing.ranges},
+        "least_decoded_side": preprocessing.least_decoded_side,
+        "source": f"homelearn {weights_digest(model.state_dict().values())[:16]}",
+    }
+
+
+def _announced(result: Export) -> Export:
     log.info(result)
     return result
 
@@ -97,6 +135,9 @@ def _card(run: Run | None, facts: dict[str, Any]) -> str:
         manifest = run.manifest()
         progress = {"images": manifest.images, "step": run.saved_step()}
         facts = manifest.settings.to_dict() | facts | progress
+    return _template("card.md").render(facts, flat_variance=FLAT_IMAGE_VARIANCE)
+
+
+def _template(name: str) -> jinja2.Template:
     loader = jinja2.PackageLoader("homelearn.exports", ".")
-    template = jinja2.Environment(loader=loader, trim_blocks=True).get_template("card.md")
-    return template.render(facts, flat_variance=FLAT_IMAGE_VARIANCE)
+    return jinja2.Environment(loader=loader, trim_blocks=True).get_template(name)

@@ -8,11 +8,13 @@ from pathlib import Path
 import torch
 from torch import nn
 
-from homelearn.data.images.preprocessing import Preprocessing
 from homelearn.errors import HomelearnError
 
 
-def write_onnx(path: Path, model: nn.Module, how: Preprocessing, outputs: list[str]) -> None:
+def write_onnx(
+    path: Path, model: nn.Module, shape: tuple[int, int, int], outputs: list[str]
+) -> None:
+    """`shape` is that of one image."""
     if not all(map(importlib.util.find_spec, ("onnx", "onnxscript"))):
         raise HomelearnError("ONNX export needs: pip install onnx onnxscript")
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
@@ -20,7 +22,7 @@ def write_onnx(path: Path, model: nn.Module, how: Preprocessing, outputs: list[s
         torch.onnx.export(
             model,
             # A batch of 1 would be taken for a constant.
-            (torch.zeros(2, how.channels, how.size, how.size),),
+            (torch.zeros(2, *shape),),
             path,
             input_names=["images"],
             output_names=outputs,
