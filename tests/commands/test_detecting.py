@@ -13,6 +13,8 @@ from PIL import Image
 
 import homelearn
 from homelearn import HomelearnError
+from homelearn.data.good_images import good_indices
+from homelearn.data.sources.opening import open_source
 from homelearn.fitting import detector
 
 
@@ -156,17 +158,47 @@ def test_copies_and_groups_count_once(quick, tmp_path):
     assert (found.good_images, found.false_alarms) == (4, 0.2)
 
 
-def test_parts_that_differ_only_by_noise_are_no_copies(quick):
-    noise = np.random.default_rng(0).integers(3, size=(8, SIZE, SIZE), dtype=np.uint8)
-    assert homelearn.detect([*(plates(1)[0] + noise)], plates(1), **quick).good_images == 8
+@pytest.mark.parametrize("variants", [1, 3])
+def test_parts_that_differ_only_by_noise_are_no_copies(variants, quick):
+    noise = np.random.default_rng(0).integers(3, size=(12, 48, 48, 3), dtype=np.uint8)
+    good = photographs(variants).clip(0, 250).repeat(12 // variants, 0) + noise
+    assert homelearn.detect(good, good[:1], **quick).good_images == 12
 
 
-def test_a_defective_image_among_the_good_is_named_and_not_learned():
-    found = homelearn.detect(
-        plates(14) + plates(1, 7, scratched=True), plates(1, 8, scratched=True)
-    )
+@pytest.mark.parametrize(
+    "deepen", [lambda x: x * np.uint16(16), lambda x: np.dstack([x / np.float32(900)] * 3)]
+)
+def test_deep_images_get_the_verdicts_of_plain_ones(deepen, tmp_path):
+    images = [deepen(image) for image in plates(6) + plates(1, 2, scratched=True)]
+    options = {"false_alarms": np.float64(0.2), "tile": np.int64(0), "save": tmp_path}
+    found = homelearn.detect(images[:6], images[6:], **options)
+    assert (found.failed, found.unlike_images) == ([True], 0)
+    assert homelearn.detect(homelearn.load(tmp_path), images[6:]).scores == found.scores
+
+
+@pytest.mark.parametrize(
+    ("classes", "taken"),
+    [
+        (["ok_front", "def_front", "not ok"], [0]),
+        (["monday", "tuesday"], [0, 1]),
+        (["0", "1"], None),
+        (["fine", "Defective"], None),
+    ],
+)
+def test_known_defects_are_not_taken_as_good(classes, taken):
+    source = open_source((plates(len(classes)), classes))
+    if taken:
+        assert good_indices(source) == taken
+    else:
+        with pytest.raises(HomelearnError, match="Give the good ones alone"):
+            good_indices(source)
+
+
+def test_a_defective_image_among_the_good_is_named_and_its_like_still_ranks_first():
+    good = plates(14) + plates(1, 7, scratched=True)
+    found = homelearn.detect(good, plates(1, 8, scratched=True) + plates(4, 9))
     assert found.suspects[0] == "14"
-    assert found.scores[0] > 0.8
+    assert found.scores[0] > 1.2 * max(found.scores[1:])
 
 
 def test_of_many_good_images_a_bounded_number_is_read_and_fewer_are_learned(quick, monkeypatch):
@@ -220,6 +252,8 @@ def test_bad_input_gets_a_message_and_loses_nothing(cli, model, parts, run, tmp_
         "plain vision transformer": [parts, "--encoder", "resnet18"],
         "keeps what it was fitted with": [model, "--false-alarms", 0.01],
         "a folder of its own": [parts, "--save", run.path],
+        "holds the images": [parts, "--save", parts],
+        "is a file": [parts, "--out", tmp_path / "mine/verdicts.csv/out"],
         "would be lost": [parts, "--out", tmp_path / "mine"],
     }
     for message, (good, *flags) in cases.items():

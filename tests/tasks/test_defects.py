@@ -109,3 +109,10 @@ def test_parts_that_turn_are_told_from_those_that_stay_and_from_textures():
     textures = torch.rand(12, 1, 32, 32)
     assert [*map(do_parts_turn, (staying, turning, textures))] == [False, True, False]
     assert [*map(do_parts_stay, (staying, textures))] == [True, False]
+
+
+@pytest.mark.parametrize("pixels", [0.5, 1, 4])
+def test_a_square_part_that_only_shifts_does_not_turn(pixels):
+    images = torch.tensor(np.pad(plates(16), ((0, 0), (8, 8), (8, 8)), "edge"))[:, None].float()
+    shifted = moved(images, torch.zeros(16), pixels * (2 * torch.rand(16, 2) - 1))
+    assert not do_parts_turn(torch.nn.functional.adaptive_avg_pool2d(shifted, 32))

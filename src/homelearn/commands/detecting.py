@@ -4,7 +4,7 @@ import os
 from dataclasses import replace
 from numbers import Real
 from pathlib import Path
-from typing import Unpack, get_args
+from typing import Unpack, cast, get_args
 
 import numpy as np
 
@@ -34,7 +34,6 @@ from homelearn.runs.detector_folder import (
     save_detector,
 )
 from homelearn.runs.model_folder import is_model
-from homelearn.training.hardware import reusing_memory
 
 FALSE_ALARMS = 0.05
 TABLE = "verdicts.csv"
@@ -61,36 +60,38 @@ def detect(
     """
     options = replace(TableOptions.of(table), needs_labels=False)
     _check_options(false_alarms, tile, axes)
+    false_alarms = float(false_alarms)
+    tile = tile if tile is None else int(tile)
     if out is not None:
-        _check_out(Path(out))
+        check_replaceable(Path(out), [TABLE, PAGE])
     folder = Path(good) if isinstance(good, str | os.PathLike) else None
-    if folder and is_detector(folder):
+    if isinstance(good, Detector) or (folder and is_detector(folder)):
         fitting = (false_alarms, save, tile, axes, encoder)
         if fitting != (FALSE_ALARMS, None, None, "auto", DEFAULT_BACKBONE):
             raise HomelearnError(
-                f"{folder} is a detector, which keeps what it was fitted with. For --false-alarms, "
+                "A saved detector keeps what it was fitted with. For --false-alarms, "
                 "--save, --tile, --axes or --encoder, give the good images."
             )
-        detector = load_detector(folder, device)
+        detector = load_detector(folder, device) if folder else cast(Detector, good)
         source = open_source(data, axes=detector.framing.preprocessing.axes, table=options)
-        with reusing_memory(choose_device(device)):
-            found = detector.judge_all(source, Skipped(tolerated=1), {})
+        found = detector.judge_all(source, Skipped(tolerated=1), {})
         return _written(found, out, detector, source)
 
     if folder and (is_model(folder) or (folder / "run.json").exists()):
         raise HomelearnError(f"{folder} is a run or a classifier. Give good images, or a detector.")
     if save is not None:
         check_detector_folder(Path(save))
+        if are_the_same(save, good) or are_the_same(save, data):
+            raise HomelearnError(f"--save needs a folder of its own, and {save} holds the images.")
     good_source = source = open_source(good, axes=axes, table=replace(options, must_apply=False))
     if not are_the_same(good, data):
         for_data = replace(options, must_apply=not good_source.tables)
         source = open_source(data, axes=axes, table=for_data)
-    with reusing_memory(choose_device(device)):
-        fitted = fit_detector(good_source, false_alarms, encoder, tile, axes, choose_device(device))
-        if save is not None:
-            save_detector(Path(save), fitted.detector)
-            log.info(f"Saved the detector in {save}")
-        found = fitted.detector.judge_all(source, Skipped(tolerated=1), fitted.held_out)
+    fitted = fit_detector(good_source, false_alarms, encoder, tile, axes, choose_device(device))
+    if save is not None:
+        save_detector(Path(save), fitted.detector)
+        log.info(f"Saved the detector in {save}")
+    found = fitted.detector.judge_all(source, Skipped(tolerated=1), fitted.held_out)
     return _written(replace(found, suspects=fitted.suspects), out, fitted.detector, source)
 
 
@@ -103,12 +104,6 @@ def _check_options(false_alarms: object, tile: object, axes: object) -> None:
         raise HomelearnError(f"--tile must be 0, or {SMALLEST_TILE} or more, not {tile!r}.")
     if axes not in get_args(Axes):
         raise HomelearnError(f"--axes cannot be {axes!r}. Choose from auto, HWC, CHW.")
-
-
-def _check_out(out: Path) -> None:
-    if out.is_file():
-        raise HomelearnError(f"--out must be a folder, and {out} is a file.")
-    check_replaceable(out, [TABLE, PAGE])
 
 
 def _written(

@@ -50,6 +50,8 @@ def saving_set(folder: Path) -> Iterator[Path]:
 
 def check_replaceable(folder: Path, names: Iterable[str]) -> None:
     """Refuses before long work what `saving_set` would refuse after it."""
+    for file in filter(Path.is_file, [folder, *folder.parents]):
+        raise HomelearnError(f"{file} is a file, where a folder is needed.")
     if folder.exists() and not os.access(folder, os.W_OK):
         raise HomelearnError(f"{folder} is read-only. Choose another folder.")
     _check(folder, names, Ledger(folder))

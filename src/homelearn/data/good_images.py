@@ -1,30 +1,56 @@
 """Which images of a source are good parts, and where defects are known to lie."""
 
+import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
 
+from homelearn.core.messages import log
+from homelearn.core.text import some_of
 from homelearn.data.images.decode import decode
 from homelearn.data.sources.masks import masks_by_image
 from homelearn.data.sources.source import Masks, Source
 from homelearn.data.sources.trees import list_files
+from homelearn.errors import HomelearnError
 
-GOOD_CLASSES = ("good", "ok", "normal", "nominal", "pass")
+GOOD_WORDS = {"good", "ok", "normal", "nominal", "pass"}
+NEGATIONS = {"no", "non", "not"}
+_DEFECT_WORD = re.compile(r"bad|def(ect.*)?|ng|nok|fail.*|reject.*|anomal.*|abnormal")
 MASK_FOLDER = "ground_truth"
 
 
 def is_good(label: str | None) -> bool:
-    return label is not None and label.casefold() in GOOD_CLASSES
+    words = _words(label or "")
+    return bool(words & GOOD_WORDS) and not words & NEGATIONS
 
 
 def good_indices(source: Source) -> list[int]:
     """The training split, or where it has a class of good images, that alone."""
     indices = source.indices("train")
-    if any(source.labels):
-        source.labelled()
-    return [index for index in indices if is_good(source.labels[index])] or indices
+    classes = sorted({source.labels[index] or "" for index in indices} - {""})
+    if not classes:
+        return indices
+    source.labelled()
+    good = [index for index in indices if is_good(source.labels[index])]
+    if good:
+        if len(good) < len(indices):
+            taken = some_of([*filter(is_good, classes)])
+            log.warning(f"Only {taken} is taken as good: {len(good)} of {len(indices)} images.")
+        return good
+    are_verdicts = classes == ["0", "1"] or any(map(is_good, set(source.labels)))
+    if are_verdicts or any(_DEFECT_WORD.fullmatch(w) for name in classes for w in _words(name)):
+        raise HomelearnError(
+            f"The images to fit in {source.description} have the classes {some_of(classes)}. "
+            "Give the good ones alone, or call their class good."
+        )
+    log.warning(f"All these classes are taken as good: {some_of(classes)}.")
+    return indices
+
+
+def _words(label: str) -> set[str]:
+    return set(re.findall(r"[^\W\d_]+", label.casefold()))
 
 
 def masks_of(source: Source) -> Masks | None:

@@ -20,6 +20,7 @@ MOST_UNREADABLE = 0.1
 _IMAGES_A_TASK = 16
 _BYTES_A_TASK = 2**23
 _MOST_THREADS = 16
+_MOST_THREADS_IF_LARGE = 3
 
 
 @dataclass
@@ -53,9 +54,9 @@ def attempt_each(
     source: Source,
     indices: Sequence[int],
     work: Callable[[object], T],
-    images_a_task: int = _IMAGES_A_TASK,
+    are_large: bool = False,
 ) -> Iterator[tuple[int, T | UnreadableImage]]:
-    """Where each result is large, fewer `images_a_task` hold less of them in waiting."""
+    """Where the results `are_large`, only a few are kept in waiting."""
 
     def attempt(items: list[object]) -> list[T | UnreadableImage]:
         results: list[T | UnreadableImage] = []
@@ -68,11 +69,11 @@ def attempt_each(
         return results
 
     def in_order() -> Iterator[T | UnreadableImage]:
-        threads = min(_MOST_THREADS, os.cpu_count() or 1)
+        threads = min(_MOST_THREADS_IF_LARGE if are_large else _MOST_THREADS, os.cpu_count() or 1)
         items = source.fetch(indices)
         pending: deque[Future[list[T | UnreadableImage]]] = deque()
         with ThreadPoolExecutor(threads) as pool:
-            while chunk := _chunk(items, images_a_task):
+            while chunk := _chunk(items, 1 if are_large else _IMAGES_A_TASK):
                 pending.append(pool.submit(attempt, chunk))
                 if len(pending) > 2 * threads:
                     yield from pending.popleft().result()
@@ -99,11 +100,11 @@ def read_each(
     indices: Sequence[int],
     work: Callable[[object], T],
     skipped: Skipped,
-    images_a_task: int = _IMAGES_A_TASK,
+    are_large: bool = False,
 ) -> Iterator[tuple[int, T]]:
     """`work` on each readable image, beside its index, so that no row can slip."""
     skipped.expect(len(indices))
-    attempts = attempt_each(source, indices, work, images_a_task)
+    attempts = attempt_each(source, indices, work, are_large)
     for index, result in track(attempts, "Reading", len(indices)):
         if isinstance(result, UnreadableImage):
             skipped.add(source.names[index], str(result))

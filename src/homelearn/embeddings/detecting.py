@@ -88,7 +88,7 @@ class Detector(nn.Module):
 def read_framed(
     framing: Framing, source: Source, indices: Sequence[int], skipped: Skipped
 ) -> Iterator[tuple[int, Framed]]:
-    return read_each(source, indices, framing.read, skipped, images_a_task=1)
+    return read_each(source, indices, framing.read, skipped, are_large=True)
 
 
 @torch.no_grad()

@@ -30,7 +30,7 @@ from homelearn.tasks.defects.threshold import images_needed
 Map = NDArray[np.float32]
 
 # An image is unlike the good ones all over if its median patch is at this share of the threshold.
-ALL_OVER = 0.75
+ALL_OVER = 0.9
 _MASK_PIXELS_A_PATCH = 8
 
 
@@ -112,7 +112,7 @@ class Detections(Result):
                 "another product, light or camera."
             )
         if self.unreadable:
-            blocks.append(f"Unreadable, and so without a verdict: {some_of(self.unreadable)}.")
+            blocks.append(f"Without a verdict, as they cannot be used: {some_of(self.unreadable)}.")
         blocks.append(str(self.promise))
         if self.suspects:
             blocks.append(
@@ -151,9 +151,11 @@ def detections_of(
 def _against_labels(
     source: Source, indices: list[int], all_scores: list[float], maps: list[Map]
 ) -> DefectScores | None:
-    """Of the test split, where there is one."""
+    """Of the test split, or else the validation split, where there is one."""
     places = [place for place, index in enumerate(indices) if source.labels[index] is not None]
-    places = [place for place in places if source.splits[indices[place]] == "test"] or places
+    splits = [source.splits[indices[place]] for place in places]
+    split = next((name for name in ("test", "val") if name in splits), None)
+    places = [place for place, own in zip(places, splits, strict=True) if split in (None, own)]
     scored = [indices[place] for place in places]
     labels = np.array([source.labels[index] for index in scored], object)
     are_good = np.array([*map(is_good, labels)], bool)

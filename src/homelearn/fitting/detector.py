@@ -6,7 +6,6 @@ from dataclasses import dataclass
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
 from torch import Tensor
 
 from homelearn.core.messages import log, track
@@ -74,8 +73,8 @@ def fit_detector(
     good = look_at(source, indices, spec.framing)
     if good.group_count < FEWEST_GROUPS:
         raise HomelearnError(
-            f"A detector needs at least {FEWEST_GROUPS} good images, and {source.description} has "
-            f"{good.group_count}. Copies and groups count once."
+            f"A detector needs at least {FEWEST_GROUPS} good images. Copies and groups count once, "
+            f"which leaves {good.group_count} of the {len(indices)} in {source.description}."
         )
     _announce(source, good, spec.framing.tile)
     with seeded_torch(0, "unused weights"):
@@ -119,19 +118,11 @@ class _Fitter:
         fold_of = np.where(good.groups < learned_groups, good.groups % folds, -1)
         for fold in track(range(folds), "Holding out", folds):
             self._judge(fold_of == fold, views.where(views.groups % folds != fold), described)
+        surprise = self._judge(fold_of < 0, views, described)
 
-        of_learned = self._scores(len(self._learned))
-        units = units_of(of_learned[:learned_groups])
-        scores = (of_learned / units).max(1)
-        suspect_groups = good.groups[self._learned][are_suspect(scores, scores[:learned_groups])]
-        is_trusted = ~torch.isin(views.groups, torch.from_numpy(suspect_groups))
-        # Near copies of many groups may be suspect.
-        has_enough = len(views.groups[is_trusted].unique()) >= FEWEST_GROUPS
-        surprise = self._judge(
-            fold_of < 0, views.where(is_trusted) if has_enough else views, described
-        )
-
-        scores = (self._scores(len(good.indices)) / units).max(1)
+        by_predictor = np.array([own.scores for _, own in sorted(self._judged.items())], np.float64)
+        units = units_of(by_predictor[: good.group_count])
+        scores = (by_predictor / units).max(1)
         one_a_group = scores[: good.group_count]
         threshold = conformal_threshold(one_a_group, false_alarms)
         promise = Promise(false_alarms, threshold.false_alarms, good.group_count)
@@ -152,9 +143,6 @@ class _Fitter:
             patches = describe(self._encoder, framed.tiles) if is_new else described[place]
             self._judged[place] = judge(surprise, patches, framed)
         return surprise
-
-    def _scores(self, count: int) -> NDArray[np.float64]:
-        return np.array([self._judged[place].scores for place in range(count)], np.float64)
 
     def _read(self, places: Indices) -> Iterator[tuple[int, Framed]]:
         place_of = dict(zip(self._good.indices[places].tolist(), places.tolist(), strict=True))

@@ -28,6 +28,8 @@ from homelearn.tasks.defects.turning import do_parts_stay, do_parts_turn
 from homelearn.tasks.unit_rows import Indices
 
 _IMAGES_SURVEYED = 32
+# So few groups of near copies are rather the variants of a product.
+_MOST_VARIANTS = 4
 _PIXELS_FOR_STRETCH = 2**16
 # Deep images are stretched, so that nearly all of a good one lies between these shares of white.
 _STRETCHED = (0.1, 0.9)
@@ -112,17 +114,20 @@ def look_at(source: Source, indices: list[int], framing: Framing) -> GoodSet:
 
 
 def _near_copies(thumbnails: Tensor) -> Indices:
-    """Where most parts look like copies, only those are that also deviate alike from the usual."""
+    """Parts in a fixture all look like copies. There, copies must also deviate alike."""
+    copies = _first_copies(thumbnails)
+    firsts, sizes = np.unique(copies, return_counts=True)
+    are_variants = (2 * sizes > len(copies)) | (len(firsts) <= _MOST_VARIANTS)
+    for first in firsts[are_variants]:
+        members = np.flatnonzero(copies == first)
+        copies[members] = members[_first_copies(thumbnails[members] - thumbnails[members].mean(0))]
+    return copies
 
-    def among(pictures: Tensor) -> Indices:
-        records = np.stack([fingerprint(picture.numpy()) for picture in pictures])
-        records["digest"] = np.arange(len(records))
-        return find_copies(None, records)
 
-    copies = among(thumbnails)
-    if 2 * np.bincount(copies).max() <= len(copies):
-        return copies
-    return among(thumbnails - thumbnails.mean(0))
+def _first_copies(pictures: Tensor) -> Indices:
+    records = np.stack([fingerprint(picture.numpy()) for picture in pictures])
+    records["digest"] = np.arange(len(records))
+    return find_copies(None, records)
 
 
 def _usual_size(source: Source, sample: list[int], axes: Axes) -> Shape:
@@ -140,7 +145,7 @@ def _stretching(framing: Framing, source: Source, sample: list[int]) -> Preproce
             values[:, :: 1 + values.shape[1] // _PIXELS_FOR_STRETCH], (1e-3, 0.999), 1
         )
 
-    attempts = attempt_each(source, sample, extremes, images_a_task=1)
+    attempts = attempt_each(source, sample, extremes, are_large=True)
     low, high = np.median([each for _, each in attempts if isinstance(each, np.ndarray)], 0)
     # Bands differ widely in strength, where red, green and blue do not.
     if how.channels == 3:
@@ -148,4 +153,4 @@ def _stretching(framing: Framing, source: Source, sample: list[int]) -> Preproce
     black, white = _STRETCHED
     span = np.where(high > low, high - low, 1) / (white - black)
     mean = low + (np.array(how.mean) - black) * span
-    return replace(how, mean=tuple(mean.tolist()), std=tuple((how.std * span).tolist()))
+    return replace(how, mean=tuple(mean.tolist()), std=tuple((np.array(how.std) * span).tolist()))

@@ -14,7 +14,7 @@ from homelearn.models.backbones import TimmBackbone, choose_backbone
 from homelearn.models.options import EncoderOptions
 from homelearn.models.timm_networks import block_count, patch_size, skeleton
 
-MOST_PATCHES = 784
+MOST_PATCHES = 900
 MOST_ENLARGEMENT = 3
 FEWEST_PATCHES_A_SIDE = 4
 # Each three bands cost one image. Of more, neighbouring ones are averaged.

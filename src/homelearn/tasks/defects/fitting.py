@@ -1,5 +1,6 @@
 """Fitting a `Surprise` to the patches of good images, in closed form."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import torch
@@ -25,6 +26,7 @@ CELL_RIDGE = 0.1
 # These suffice for a covariance.
 _PATCHES_FOR_AXES = 10_000
 _VIEWS_FOR_ERRORS = 16
+_ROWS_A_BLOCK = 1024
 
 
 @dataclass(frozen=True)
@@ -45,16 +47,7 @@ class GoodViews:
 def fit_surprise(views: GoodViews, with_layout: bool) -> Surprise:
     """It needs two groups. Its matrices are exact in float16, in which they are stored."""
     rng = torch.Generator().manual_seed(0)
-    count = _PATCHES_FOR_AXES // len(views.patches) + 1
-    drawn = [each[torch.randperm(len(each), generator=rng)[:count]] for each in views.patches]
-    sample = torch.cat(drawn).float()
-    spread, centre = torch.std_mean(sample, 0)
-    spread += 1e-3 * spread.mean() + 1e-6
-    variances, axes = _principal_axes((sample - centre) / spread)
-    # Whitened wholly, faint directions would decide which patches are alike.
-    scales = variances[:COORDINATES].clamp(min=1e-4) ** 0.25
-    projection = _rounded(axes[:, :COORDINATES] / scales).T.contiguous()
-    lifting = _rounded(axes[:, :COORDINATES] * scales).contiguous()
+    centre, spread, projection, lifting = _coordinate_system(views.patches, rng)
 
     def standardised(view: int) -> Tensor:
         return (views.patches[view] - centre) / spread
@@ -71,7 +64,7 @@ def fit_surprise(views: GoodViews, with_layout: bool) -> Surprise:
         return standardised(view) - linear(predicted[0], lifting)
 
     plain = _spread_over_groups(views)[:MOST_LAYOUTS]
-    errors = torch.stack([error(view) for view in plain[:_VIEWS_FOR_ERRORS].tolist()])
+    patch_whitening = _whitening(map(error, plain[:_VIEWS_FOR_ERRORS].tolist()), PATCH_RIDGE)
     layout = None
     cell_whitening = torch.empty(0)
     if with_layout:
@@ -85,9 +78,25 @@ def fit_surprise(views: GoodViews, with_layout: bool) -> Surprise:
         spread=spread,
         projection=projection,
         lifting=lifting,
-        patch_whitening=_whitening(errors, PATCH_RIDGE),
+        patch_whitening=patch_whitening,
         cell_whitening=cell_whitening,
     )
+
+
+def _coordinate_system(patches: list[Tensor], rng: torch.Generator) -> tuple[Tensor, ...]:
+    count = _PATCHES_FOR_AXES // len(patches) + 1
+    drawn = [each[torch.randperm(len(each), generator=rng)[:count]] for each in patches]
+    sample = torch.cat(drawn).float()
+    spread, centre = torch.std_mean(sample, 0)
+    spread += 1e-3 * spread.mean() + 1e-6
+    variances, axes = _principal_axes(
+        (rows - centre) / spread for rows in sample.split(_ROWS_A_BLOCK)
+    )
+    # Whitened wholly, faint directions would decide which patches are alike.
+    scales = variances[:COORDINATES].clamp(min=1e-4) ** 0.25
+    projection = _rounded(axes[:, :COORDINATES] / scales).T.contiguous()
+    lifting = _rounded(axes[:, :COORDINATES] * scales).contiguous()
+    return centre, spread, projection, lifting
 
 
 def _spread_over_groups(views: GoodViews) -> Tensor:
@@ -109,15 +118,20 @@ def _layout_and_whitening(cells: Tensor, fold_of: Tensor) -> tuple[FromLayout, T
     return layout, _whitening(torch.cat(errors), CELL_RIDGE)
 
 
-def _whitening(errors: Tensor, ridge: float) -> Tensor:
-    variances, axes = _principal_axes(errors.flatten(0, 1))
+def _whitening(errors: Iterable[Tensor], ridge: float) -> Tensor:
+    variances, axes = _principal_axes(errors)
     return _rounded(axes * (variances + ridge * variances.mean() + 1e-6).rsqrt()).T.contiguous()
 
 
-def _principal_axes(rows: Tensor) -> tuple[Tensor, Tensor]:
-    """About the origin, the largest first."""
-    columns = rows.T.contiguous()
-    variances, axes = torch.linalg.eigh(linear(columns, columns) / len(rows))
+def _principal_axes(blocks: Iterable[Tensor]) -> tuple[Tensor, Tensor]:
+    """Of blocks of rows, about the origin, the largest first."""
+    products = torch.zeros(())
+    count = 0
+    for rows in blocks:
+        columns = rows.T.contiguous()
+        products = products + linear(columns, columns)
+        count += len(rows)
+    variances, axes = torch.linalg.eigh(products / count)
     return variances.flip(0).clamp(min=0), axes.flip(1)
 
 

@@ -86,7 +86,7 @@ def shifted_cells(patches: Tensor, grid: Grid) -> Tensor:
 
 
 def _planes(patches: Tensor, grid: Grid) -> Tensor:
-    return patches[..., :LAYOUT_WIDTH].unflatten(1, grid).movedim(3, 1)
+    return torch.unflatten(patches[..., :LAYOUT_WIDTH], 1, grid).movedim(3, 1)
 
 
 def fit_neighbours(patches: Tensor, shelf_of: Tensor, rng: torch.Generator) -> FromNeighbours:

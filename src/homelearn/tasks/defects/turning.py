@@ -9,7 +9,9 @@ MOST_DIFFERENCE_LEFT = 0.7
 # Of the pixels' variance, that which the mean image must hold.
 LEAST_SHARED = 0.5
 _ANGLES = 24
-_MOST_COMPARED = 32
+_MOST_COMPARED = 16
+# Of an image's variance. So much comes of resampling alone.
+_ROUNDING = 0.003
 
 
 def do_parts_stay(thumbnails: Tensor) -> bool:
@@ -23,9 +25,19 @@ def do_parts_turn(thumbnails: Tensor) -> bool:
     grey = thumbnails[:_MOST_COMPARED].mean(1, keepdim=True)
     grey = grey - grey.mean((2, 3), keepdim=True)
     angles = torch.arange(_ANGLES) * (2 * torch.pi / _ANGLES)
-    turned = torch.stack([moved(grey, angle.expand(len(grey))).flatten(1) for angle in angles])
-    differences = torch.cdist(turned, grey.flatten(1)[None]).square()
-    return bool(differences.amin(0).sum() < MOST_DIFFERENCE_LEFT * differences[0].sum())
+    turned = (moved(grey, angle.expand(len(grey))) for angle in angles)
+    differences = torch.stack([_least_differences(each, grey) for each in turned])
+    rounding = _ROUNDING * grey.square().sum() / len(grey)
+    least = differences.amin(0).mean() + rounding
+    return bool(least < MOST_DIFFERENCE_LEFT * differences[0].mean())
+
+
+def _least_differences(images: Tensor, others: Tensor) -> Tensor:
+    """(N, N), over all shifts by half pixels. A turn could otherwise make up for a shift."""
+    images, others = (F.interpolate(x, scale_factor=2, mode="bilinear") for x in (images, others))
+    spectra = torch.fft.rfft2(images) * torch.fft.rfft2(others[:, 0]).conj()
+    products: Tensor = torch.fft.irfft2(spectra, images.shape[2:]).amax((2, 3))
+    return (images.square().sum((2, 3)) + others.square().sum((1, 2, 3)) - 2 * products) / 4
 
 
 def moved(images: Tensor, angles: Tensor, shifts: Tensor | None = None) -> Tensor:
