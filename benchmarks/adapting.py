@@ -26,9 +26,9 @@ SETS = (*SIX, "cifar3k")
 TIMED_IMAGES = 96
 FLAGS = {
     "default": [],
+    "release": [],
     # This is the default on a CPU without bfloat16.
     "float32": ["--precision=float32"],
-    "release": [],
     "scratch": ["--no-pretrained"],
     "last": ["--adapt=last"],
 }
@@ -43,15 +43,31 @@ def three(scores: dict) -> list[float]:
     return [scores["knn_top1"], scores["linear_top1"], scores["few_labels_top1"]["5"]]
 
 
-def trained(data: Path, run: Run, *flags: str, source: Path | None = None) -> dict:
+def timed_training(data: Path, run: Run, *flags: str, source: Path | None = None) -> dict:
     """`source` holds another version of the package."""
     shutil.rmtree(run.path, ignore_errors=True)
     first = f"import sys; sys.path.insert(0, {str(source)!r}); " if source else ""
-    cost = timed_command("train", data, "--out", run, *flags, entry=("-c", first + KEEPING_VIEWS))
+    return timed_command("train", data, "--out", run, *flags, entry=("-c", first + KEEPING_VIEWS))
+
+
+def trained(data: Path, run: Run, *flags: str, source: Path | None = None) -> dict:
+    cost = timed_training(data, run, *flags, source=source)
     scores = three(homelearn.evaluate(run, data, baselines=False))
     settings = run.settings
     chosen = {"size": settings.encoder.image_size, "choice": run.manifest().choice}
     return {"scores": scores, **cost, **chosen, "hardware": hardware(torch.device("cpu"))}
+
+
+def wait(data: Path, work: Path) -> dict:
+    """The release and the default in turn, in each precision. Each pair has a seed of its own."""
+    found: dict = {"clusters": [len(homelearn.cluster(work / "default", data / "train").sizes)]}
+    for seed, precision in enumerate(("bfloat16", "float32"), 1):
+        flags = f"--seed={seed}", f"--precision={precision}"
+        theirs = timed_training(data, Run(work / "turn"), *flags, source=release_source(work))
+        ours = timed_training(data, Run(work / "turn"), *flags)
+        found[precision] = {"release": theirs["seconds"], "default": ours["seconds"]}
+        found["clusters"].append(len(homelearn.cluster(work / "turn", data / "train").sizes))
+    return found
 
 
 def embedding_speed(data: Path, run: Run) -> dict:
@@ -81,6 +97,8 @@ def measure(part: str, data: Path, work: Path) -> dict[str, dict]:
         return {part: {"scores": three(homelearn.evaluate(default, data).untrained)}}
     if part == "controls":
         return controls(default, data)
+    if part == "wait":
+        return {part: wait(data, work)}
     if part == "speed":
         return {part: embedding_speed(data, default)}
     source = release_source(work) if part == "release" else None
@@ -102,7 +120,7 @@ def table(results: dict[str, dict]) -> str:
 
 
 if __name__ == "__main__":
-    parts = ["default", "release", "anchor", "speed", "controls", "float32", "scratch", "last"]
+    parts = [*FLAGS, "anchor", "speed", "wait", "controls"]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, nargs="?")
     parser.add_argument("work", type=Path, nargs="?")
