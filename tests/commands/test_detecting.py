@@ -60,8 +60,7 @@ def test_mvtecs_layout_is_fitted_on_its_training_split_and_scored_on_its_test_sp
 def test_good_images_are_judged_without_themselves(fitted, model, parts):
     found, _ = fitted
     own = [s for path, s in zip(found.paths, found.scores, strict=True) if path.startswith("train")]
-    assert max(own) == pytest.approx(1, abs=1e-3)
-    assert max(own) <= 1
+    assert max(own) == pytest.approx(1 / detector.MARGIN, abs=1e-5)
     assert np.median(homelearn.load(model).detect(parts / "train").scores) < 0.9 * np.median(own)
 
 
@@ -228,7 +227,7 @@ def test_parts_that_turn_pass_at_a_new_angle():
 
     good = turned(plates(6), range(0, 90, 15))
     found = homelearn.detect(good, turned(plates(1, 1) + plates(1, 2, scratched=True), (130, 130)))
-    assert found.scores[0] < 1.1 < 1.2 < found.scores[1]
+    assert found.scores[0] < 1.1 / detector.MARGIN < 1.2 / detector.MARGIN < found.scores[1]
 
 
 def test_bad_input_gets_a_message_and_loses_nothing(cli, model, parts, run, tmp_path):

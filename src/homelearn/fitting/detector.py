@@ -38,6 +38,8 @@ from homelearn.tasks.unit_rows import Indices
 
 FEWEST_GROUPS = 3
 FOLDS = 5
+# The folds' detectors are not the final one, so the conformal rate holds only nearly.
+MARGIN = 1.03
 # So many are learned from. Further images only set the threshold.
 MOST_TILES_LEARNED = 160
 # Images are drawn for this many false alarms among them, within these limits.
@@ -47,8 +49,6 @@ IMAGES_DRAWN = (300, 10_000)
 FEWEST_VIEWS = 40
 FEWEST_TURNED_VIEWS = 120
 MOST_VIEWS_A_TILE = 12
-# The image that sets the threshold must pass it.
-_ROUNDING = 1e-5
 _GOLDEN_ANGLE = math.pi * (3 - math.sqrt(5))
 
 
@@ -126,7 +126,7 @@ class _Fitter:
         one_a_group = scores[: good.group_count]
         threshold = conformal_threshold(one_a_group, false_alarms)
         promise = Promise(false_alarms, threshold.false_alarms, good.group_count)
-        thresholds = (threshold.score * units * (1 + _ROUNDING)).clip(min=_ROUNDING)
+        thresholds = MARGIN * max(threshold.score, 1e-6) * units
         calibration = Calibration(tuple(thresholds.tolist()), promise)
         worst_first = np.argsort(-scores)[: are_suspect(scores, one_a_group).sum()]
         return FittedDetector(
