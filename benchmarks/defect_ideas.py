@@ -106,7 +106,7 @@ def ideas(own: Parts) -> dict[str, list[float]]:
     by_context = forgiven(whitened(from_context, (good - linear(context, weights))[few]))
     maps["Predicted from the context"] = by_context
     maps["Control: predicted by the mean"] = forgiven(whitened(tested, good[few]))
-    maps["The context, times the default"] = (by_context * maps[DEFAULT]).sqrt()
+    maps["The context, times the default"] = (by_context * maps[DEFAULT]).clamp(min=0).sqrt()
 
     for name, orders in (("A HOME adapter", (2, 3)), ("Control: order 2 alone", (2,))):
         network = adapter(of_good[few].flatten(0, 1), for_good.flatten(0, 1), orders)

@@ -26,7 +26,7 @@ RIVALS = {
     "AnomalyDINO": (AnomalyDINO, 448),
     "AnomalyDINO at 252": (AnomalyDINO, 252),
 }
-TIMED_IMAGES = 8
+TIMED_IMAGES = 5
 
 Judge = Callable[[list[Path]], tuple[list[float], list[np.ndarray]]]
 

@@ -20,7 +20,7 @@ from homelearn.data.images.fingerprint import digest_of
 from homelearn.embeddings import detecting
 from homelearn.fitting import detector
 
-DRAWS = {40: 4, 120: 2}
+DRAWS = {40: 3, 120: 2}
 DEFECTS_PLANTED = 3
 _described: dict = {}
 

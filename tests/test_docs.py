@@ -8,7 +8,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
-from images import read_rows, write_classes
+from images import read_rows, save, write_classes
+from parts import plates
 
 import homelearn
 from homelearn import estimators, losses, moments
@@ -30,6 +31,19 @@ def run_page(name, cli, **names):
     return names
 
 
+def write_parts():
+    for number, image in enumerate(plates(4)):
+        save(Path("parts", "good" if number else "new", f"{number}.png"), image[::3, ::3])
+
+
+def test_finding_defects(cli, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    write_parts()
+    for command in commands_in(ROOT / "docs/detecting.md"):
+        assert cli(*command)[0] == 0
+    assert run_page("detecting.md", None)["found"].paths == ["0.png"]
+
+
 def test_the_guide(cli, tmp_path, monkeypatch):
     def with_a_person(*arguments):
         outcome = cli(*arguments)
@@ -42,6 +56,7 @@ def test_the_guide(cli, tmp_path, monkeypatch):
 
     monkeypatch.chdir(tmp_path)
     write_classes(tmp_path / "images", 8)
+    write_parts()
     names = run_page("guide.md", with_a_person)
     classes = names["classes"]
     assert np.char.startswith(classes.paths, classes).mean() > 0.8
@@ -56,14 +71,17 @@ def commands_in(page):
 
 
 @pytest.mark.parametrize(
-    "page", [p for p in PAGES if commands_in(p) and p.name != "guide.md"], ids=lambda p: p.name
+    "page",
+    [p for p in PAGES if commands_in(p) and p.name not in ("guide.md", "detecting.md")],
+    ids=lambda p: p.name,
 )
 def test_every_command_in_the_docs_runs(page, cli, data, tmp_path, monkeypatch):
-    """But the demo and the page, which have their own tests, and the guide's."""
+    """But the demo and the page, which have their own tests, and the guide's and `detect`'s."""
     monkeypatch.chdir(tmp_path)
     for name in ("DATA", "images"):
         shutil.copytree(data / "test", name)
     write_classes(tmp_path / "labelled-images", 3, seed=2)
+    write_parts()
     for command in commands_in(page):
         if command[0] not in ("demo", "label"):
             short = {"train": ["--image-size=28"], "compare": ["--image-size=28", "--seeds=1"]}
