@@ -203,6 +203,7 @@ def test_a_defective_image_among_the_good_is_named_and_its_like_still_ranks_firs
 def test_of_many_good_images_a_bounded_number_is_read_and_fewer_are_learned(quick, monkeypatch):
     monkeypatch.setattr(detector, "IMAGES_DRAWN", (30, 30))
     monkeypatch.setattr(detector, "MOST_TILES_LEARNED", 10)
+    monkeypatch.setattr(detector, "MARGIN", 1.0001)
     images = photographs(60, 12)
     found = homelearn.detect(images, images, false_alarms=0.2, **quick)
     assert (found.good_images, found.false_alarms) == (30, 6 / 31)
