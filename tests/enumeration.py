@@ -1,6 +1,6 @@
 """The energies by their definition: a loop over index sets. It shares nothing with the library."""
 
-from itertools import combinations, permutations
+from itertools import combinations, permutations, product
 
 import torch
 
@@ -21,6 +21,21 @@ def self_energy(z, order, unbiased=False):
     z = unit(z)
     sets = combinations(range(z.shape[1]), order)
     return torch.stack([squared_moment(z[:, list(s)].prod(1), unbiased) for s in sets]).mean()
+
+
+def cumulant_energy(z, order, unbiased=False):
+    z = unit(z)
+    c = z.T @ z / len(z)
+
+    def squared(indices):
+        products = z[:, list(indices)].prod(1)
+        if order < 4:
+            return squared_moment(products, unbiased)
+        i, j, k, m = indices
+        return (products.mean() - c[i, j] * c[k, m] - c[i, k] * c[j, m] - c[i, m] * c[j, k]) ** 2
+
+    tuples = product(range(z.shape[1]), repeat=order)
+    return torch.stack([squared(t) for t in tuples if len(set(t)) > 1]).mean()
 
 
 def cross_energy(views, unbiased=False):

@@ -27,6 +27,9 @@ HOME_VARIANTS = [
     {"orders": "all"},
     {"orders": "all", "unbiased": True},
     {"block_size": 8},
+    {"repeats": True},
+    {"repeats": True, "unbiased": True},
+    {"repeats": True, "orders": (2, 3, 4)},
 ]
 PHOTOS = Survey(
     32,

@@ -35,7 +35,8 @@ class Step:
 
     def gather(self, local_views: Sequence[Tensor]) -> list[Tensor]:
         """Each view's (rows, D) tensor, widened to the global batch."""
-        return [self.ranks.gather(rows, self.batch_size) for rows in local_views]
+        shares = self.ranks.shares(self.batch_size)
+        return [self.ranks.gather(rows, shares) for rows in local_views]
 
 
 @dataclass(frozen=True)

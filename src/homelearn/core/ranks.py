@@ -1,8 +1,8 @@
 """The processes of a run, and what they exchange."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, TypeVar, cast
+from typing import Any, Self, TypeVar, cast
 
 import torch
 import torch.distributed as dist
@@ -21,6 +21,13 @@ class Ranks:
     rank: int = 0
     count: int = 1
 
+    @classmethod
+    def joined(cls) -> Self:
+        """Those of torch's default process group, if there is one."""
+        if dist.is_available() and dist.is_initialized():
+            return cls(dist.get_rank(), dist.get_world_size())
+        return cls()
+
     @property
     def is_first(self) -> bool:
         return self.rank == 0
@@ -33,15 +40,20 @@ class Ranks:
         stop = batch_size * (rank + 1) // self.count
         return slice(start, stop)
 
-    def gather(self, local_rows: Tensor, batch_size: int) -> Tensor:
-        """The whole batch from each process's rows.
+    def shares(self, batch_size: int) -> list[int]:
+        """How many rows of the global batch each process has."""
+        slices = [self.rows(batch_size, rank) for rank in range(self.count)]
+        return [rows.stop - rows.start for rows in slices]
+
+    def gather(self, local_rows: Tensor, shares: Sequence[int]) -> Tensor:
+        """The whole batch from each process's rows, whose counts are `shares`.
 
         The backward pass sums over processes. When each then computes the same loss of the whole
         batch, DDP's averaging cancels that sum exactly.
         """
         if self.count == 1:
             return local_rows
-        whole: Tensor = _Gather.apply(local_rows, self, batch_size)
+        whole: Tensor = _Gather.apply(local_rows, self.rank, shares)
         return whole
 
     def anyone(self, flags: list[bool], device: torch.device) -> list[bool]:
@@ -78,11 +90,9 @@ class Ranks:
 
 class _Gather(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, local_rows: Tensor, ranks: Ranks, batch_size: int) -> Tensor:
-        ctx.rows = ranks.rows(batch_size)
-        shares = [ranks.rows(batch_size, rank) for rank in range(ranks.count)]
-        sizes = [share.stop - share.start for share in shares]
-        # Shares may differ by a row, and `all_gather` takes tensors of one shape.
+    def forward(ctx: Any, local_rows: Tensor, rank: int, sizes: Sequence[int]) -> Tensor:
+        ctx.rows = slice(sum(sizes[:rank]), sum(sizes[: rank + 1]))
+        # Shares may differ, and `all_gather` takes tensors of one shape.
         missing_rows = max(sizes) - len(local_rows)
         padded = F.pad(local_rows, (0, 0, 0, missing_rows)).contiguous()
         parts = [torch.empty_like(padded) for _ in sizes]

@@ -7,7 +7,8 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor, nn
 
-from homelearn.moments.inputs import check_views, full_precision, widen
+from homelearn.core.ranks import Ranks
+from homelearn.moments.inputs import check_shapes, check_views, full_precision, widen
 
 
 class Terms(NamedTuple):
@@ -18,17 +19,36 @@ class Terms(NamedTuple):
 
 
 class Loss(nn.Module):
-    """A loss of two or more (N, D) views. It holds no state, and computes in float32 or better."""
+    """A loss of two or more (N, D) views. It holds no state, and computes in float32 or better.
+
+    With `gather_distributed`, every process of torch's default group computes the loss of all
+    their rows, and DDP's mean gradient is that of one process with the whole batch.
+    """
+
+    def __init__(self, gather_distributed: bool = False) -> None:
+        super().__init__()
+        self.gather_distributed = gather_distributed
 
     def forward(self, *views: Tensor, **context: Any) -> Tensor:
         return self.terms(*views, **context).loss
 
     def terms(self, *views: Tensor, **context: Any) -> Terms:
         """The loss together with its separate terms."""
-        check_views(views, at_least=2)
+        check_shapes(views, at_least=2)
+        whole = self._whole_batch(views)
+        check_views(whole)
         with full_precision(views[0]):
-            loss, parts = self._compute([widen(view) for view in views], **context)
+            loss, parts = self._compute(whole, **context)
         return Terms(loss, {name: part.detach() for name, part in parts.items()})
+
+    def _whole_batch(self, views: Sequence[Tensor]) -> list[Tensor]:
+        widened = [widen(view) for view in views]
+        if not self.gather_distributed:
+            return widened
+        ranks = Ranks.joined()
+        # The last batch of an epoch may differ between processes.
+        shares = ranks.from_all(len(views[0]))
+        return [ranks.gather(view, shares) for view in widened]
 
     _compute: Callable[..., tuple[Tensor, Mapping[str, Tensor]]]
 

@@ -14,8 +14,8 @@ class NTXentLoss(Loss):
 
     _positive_competes = True
 
-    def __init__(self, temperature: float = 0.5) -> None:
-        super().__init__()
+    def __init__(self, temperature: float = 0.5, gather_distributed: bool = False) -> None:
+        super().__init__(gather_distributed)
         self.temperature = positive("temperature", temperature)
 
     def _compute(self, views: Sequence[Tensor]) -> tuple[Tensor, dict[str, Tensor]]:
@@ -39,8 +39,8 @@ class DCLLoss(NTXentLoss):
 
     _positive_competes = False
 
-    def __init__(self, temperature: float = 0.1) -> None:
-        super().__init__(temperature)
+    def __init__(self, temperature: float = 0.1, gather_distributed: bool = False) -> None:
+        super().__init__(temperature, gather_distributed)
 
 
 class MoCoLoss(Loss):
@@ -49,8 +49,8 @@ class MoCoLoss(Loss):
     Gradients reach the queries alone. Without negatives, the batch's other keys serve.
     """
 
-    def __init__(self, temperature: float = 0.1) -> None:
-        super().__init__()
+    def __init__(self, temperature: float = 0.1, gather_distributed: bool = False) -> None:
+        super().__init__(gather_distributed)
         self.temperature = positive("temperature", temperature)
 
     def _compute(

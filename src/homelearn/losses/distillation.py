@@ -7,7 +7,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from homelearn.losses.base import Loss, mean_of, positive
-from homelearn.moments.inputs import check_views
+from homelearn.moments.inputs import check_shapes
 
 
 class NegativeCosineLoss(Loss):
@@ -36,9 +36,13 @@ class SwAVLoss(Loss):
     """
 
     def __init__(
-        self, temperature: float = 0.1, iterations: int = 3, epsilon: float = 0.05
+        self,
+        temperature: float = 0.1,
+        iterations: int = 3,
+        epsilon: float = 0.05,
+        gather_distributed: bool = False,
     ) -> None:
-        super().__init__()
+        super().__init__(gather_distributed)
         self.temperature = positive("temperature", temperature)
         self.iterations = int(positive("iterations", iterations))
         self.epsilon = positive("epsilon", epsilon)
@@ -57,16 +61,23 @@ class DINOLoss(Loss):
     running mean of the teacher's scores; without one, this batch's mean serves.
     """
 
-    def __init__(self, temperature: float = 0.1, teacher_temperature: float = 0.04) -> None:
-        super().__init__()
+    def __init__(
+        self,
+        temperature: float = 0.1,
+        teacher_temperature: float = 0.04,
+        gather_distributed: bool = False,
+    ) -> None:
+        super().__init__(gather_distributed)
         self.temperature = positive("temperature", temperature)
         self.teacher_temperature = positive("teacher_temperature", teacher_temperature)
 
     def _compute(
         self, views: Sequence[Tensor], teacher: Sequence[Tensor], centre: Tensor | None = None
     ) -> tuple[Tensor, dict[str, Tensor]]:
-        check_views([views[0], *teacher], at_least=2)
-        scores = torch.stack(list(teacher)).detach().to(views[0].dtype)
+        check_shapes(teacher)
+        teacher = self._whole_batch(teacher)
+        check_shapes([views[0], *teacher])
+        scores = torch.stack(teacher).detach().to(views[0].dtype)
         if centre is None:
             centre = scores.mean((0, 1))
         scores = scores - centre

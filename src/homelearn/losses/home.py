@@ -12,7 +12,7 @@ from homelearn.losses.base import Loss, invariance, mean_of, positive
 from homelearn.moments.all_orders import all_orders_energy
 from homelearn.moments.cross import cross_energy
 from homelearn.moments.energy import block_energy, weigh, weighted_energy
-from homelearn.moments.inputs import check_order, standardise
+from homelearn.moments.inputs import check_order, check_repeated_order, standardise
 
 Moments = Literal["self-all", "self-one", "cross"]
 
@@ -38,6 +38,9 @@ class HOMELoss(Loss):
         gamma: The damping of "all": order K weighs about gamma^K / K!.
         block_size: Estimate the self moments from random blocks of this many rows, at a cost
             linear in N. Without it they are exact.
+        repeats: Also constrain the cumulants with repeated indices, such as E[z₁²z₂], which the
+            paper leaves free. It is for self moments of orders 2 to 4.
+        gather_distributed: Under DDP, take the batch of all processes.
     """
 
     def __init__(
@@ -48,13 +51,16 @@ class HOMELoss(Loss):
         unbiased: bool = False,
         gamma: float = 2.0,
         block_size: int | None = None,
+        repeats: bool = False,
+        gather_distributed: bool = False,
     ) -> None:
-        super().__init__()
+        super().__init__(gather_distributed)
         if moments not in get_args(Moments):
             raise ValueError(f"moments must be one of {get_args(Moments)}, got {moments!r}.")
         self.moments = moments
         self.unbiased = unbiased
         self.block_size = block_size
+        self.repeats = repeats
         self.gamma = positive("gamma", gamma)
         self.all_orders = isinstance(orders, str) and orders == "all"
         if self.all_orders:
@@ -66,10 +72,20 @@ class HOMELoss(Loss):
             raise ValueError(f"Cross moments have orders 2 and 3 only, got {orders!r}.")
         if block_size is not None and (self.all_orders or moments == "cross" or block_size < 2):
             raise ValueError("block_size must be 2 or more, with self moments of listed orders.")
+        if repeats and (self.all_orders or moments == "cross" or block_size is not None):
+            raise ValueError("repeats is for exact self moments of orders 2 to 4.")
+        if repeats:
+            check_repeated_order(max(self.weights), unbiased)
+
+    @property
+    def fewest_features(self) -> int:
+        return 2 if self.repeats else max(self.weights)
 
     def extra_repr(self) -> str:
         weights = f"all orders: {self.weights[2]}" if self.all_orders else self.weights
-        return f"{weights}, moments={self.moments!r}, unbiased={self.unbiased}"
+        return (
+            f"{weights}, moments={self.moments!r}, unbiased={self.unbiased}, repeats={self.repeats}"
+        )
 
     def weights_at(self, batch_size: int) -> dict[int, float]:
         """The weight of each order in a batch of this size. That of "all" stands under order 2."""
@@ -88,7 +104,7 @@ class HOMELoss(Loss):
         self, views: Sequence[Tensor], view: int | None = None
     ) -> tuple[Tensor, dict[str, Tensor]]:
         count, features = views[0].shape
-        check_order(max(self.weights), features)
+        check_order(self.fewest_features, features)
         weights = self.weights_at(count)
         views = [standardise(z) for z in views]
         constrained = self._constrained(views, view)
@@ -122,7 +138,7 @@ class HOMELoss(Loss):
             return weights[2] * energy, energy[None]
         if self.block_size is not None and len(z) >= 2 * self.block_size:
             return block_energy(z, weights, self.unbiased, self.block_size)
-        return weighted_energy(z, weights, self.unbiased)
+        return weighted_energy(z, weights, self.unbiased, self.repeats)
 
     def _cross(
         self, views: Sequence[Tensor], weights: Mapping[int, float]

@@ -19,8 +19,10 @@ class PredictabilityLoss(Loss):
     its own prediction.
     """
 
-    def __init__(self, weight: float = 1.0, ridge: float = 0.1) -> None:
-        super().__init__()
+    def __init__(
+        self, weight: float = 1.0, ridge: float = 0.1, gather_distributed: bool = False
+    ) -> None:
+        super().__init__(gather_distributed)
         self.weight = positive("weight", weight)
         self.ridge = positive("ridge", ridge)
 

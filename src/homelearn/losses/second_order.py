@@ -22,8 +22,10 @@ class BarlowTwinsLoss(Loss):
     It costs O(N·D·min(N, D)). With `per_feature` it is divided by D, the scale of `HOMELoss`.
     """
 
-    def __init__(self, redundancy: float = 5e-3, per_feature: bool = False) -> None:
-        super().__init__()
+    def __init__(
+        self, redundancy: float = 5e-3, per_feature: bool = False, gather_distributed: bool = False
+    ) -> None:
+        super().__init__(gather_distributed)
         self.redundancy = positive("redundancy", redundancy)
         self.per_feature = per_feature
 
@@ -43,9 +45,13 @@ class VICRegLoss(Loss):
     """The views' mean squared distance, a hinge on each feature's spread, and the covariances."""
 
     def __init__(
-        self, invariance: float = 25.0, variance: float = 25.0, covariance: float = 1.0
+        self,
+        invariance: float = 25.0,
+        variance: float = 25.0,
+        covariance: float = 1.0,
+        gather_distributed: bool = False,
     ) -> None:
-        super().__init__()
+        super().__init__(gather_distributed)
         self.weights = {"invariance": invariance, "variance": variance, "covariance": covariance}
 
     def _compute(self, views: Sequence[Tensor]) -> tuple[Tensor, dict[str, Tensor]]:
@@ -83,8 +89,8 @@ class WMSELoss(Loss):
 
     RIDGE = 1e-8
 
-    def __init__(self, slice_size: int = 128) -> None:
-        super().__init__()
+    def __init__(self, slice_size: int = 128, gather_distributed: bool = False) -> None:
+        super().__init__(gather_distributed)
         if slice_size < 2:
             raise ValueError(f"slice_size must be 2 or more, got {slice_size}.")
         self.slice_size = slice_size

@@ -27,13 +27,13 @@ class LossOnly(Projected):
 
 class HOME(LossOnly):
     def __init__(self, encoder: nn.Module, width: int, options: HOMEOptions) -> None:
-        super().__init__(encoder, width, options, _home_loss(options))
-        if options.orders != "all":
-            highest = max(options.orders)
-            if highest > self.width:
-                raise HomelearnError(
-                    f"Order {highest} needs a --head that ends {highest} wide or more."
-                )
+        loss = _home_loss(options)
+        super().__init__(encoder, width, options, loss)
+        if loss.fewest_features > self.width:
+            raise HomelearnError(
+                f"Order {max(loss.weights)} needs a --head that ends {loss.fewest_features} wide "
+                "or more."
+            )
         self._draws_a_view = options.moments == "self-one"
 
     def context(self, views: Views, step: Step) -> dict[str, object]:
@@ -66,7 +66,14 @@ def _weight_argument(options: HOMEOptions) -> float | dict[int, float] | None:
 def _home_loss(options: HOMEOptions) -> HOMELoss:
     weight = _weight_argument(options)
     try:
-        loss = HOMELoss(options.orders, weight, options.moments, options.unbiased, options.gamma)
+        loss = HOMELoss(
+            options.orders,
+            weight,
+            options.moments,
+            options.unbiased,
+            options.gamma,
+            repeats=options.repeats,
+        )
     except ValueError as error:
         raise HomelearnError(str(error)) from error
     highest = max(loss.weights)

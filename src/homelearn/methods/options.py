@@ -38,6 +38,7 @@ class HOMEOptions(RedundancyOptions):
         Literal["self-all", "self-one", "cross"], Help("HOME: the views that give the moments")
     ] = "self-all"
     unbiased: Annotated[bool, Help("HOME: leave out each sample's product with itself")] = False
+    repeats: Annotated[bool, Help("HOME: also the cumulants with repeated indices")] = False
     gamma: Annotated[Positive, Help("HOME: the damping of --orders all")] = 2.0
 
 

@@ -7,8 +7,10 @@ from torch import Tensor
 
 from homelearn.moments import general
 from homelearn.moments.cross import correlation_energy, cross_energy, feature_form_is_cheaper
+from homelearn.moments.cumulants import MOST_FEATURES_DIRECTLY, cumulant_energies
 from homelearn.moments.inputs import (
     check_order,
+    check_repeated_order,
     check_views,
     even_blocks,
     full_precision,
@@ -17,17 +19,23 @@ from homelearn.moments.inputs import (
 from homelearn.moments.tuned import second_and_third
 
 
-def moment_energy(z: Tensor, order: int, unbiased: bool = False) -> Tensor:
+def moment_energy(z: Tensor, order: int, unbiased: bool = False, repeats: bool = False) -> Tensor:
     """R_K: the mean, over all sets S of K distinct features, of (mean_n Π_{d∈S} z_nd)².
 
     `z` is (N, D), and is standardised here. Independent features give about 1/N. The `unbiased`
     form leaves out each sample's product with itself; it gives about 0, and can be negative.
     The cost is O(K·N²·D), and the result is a scalar in float32 or float64.
+
+    With `repeats`, K is at most 4, and the mean is of the squared cumulants of all D^K − D index
+    tuples that are not all equal. That also sees E[z₁²z₂], which distinct features leave free.
     """
     check_views([z])
-    order = check_order(order, z.shape[1])
+    if repeats:
+        order = check_repeated_order(order, unbiased, z.shape[1])
+    else:
+        order = check_order(order, z.shape[1])
     with full_precision(z):
-        energy, _ = weighted_energy(standardise(z), {order: 1.0}, unbiased)
+        energy, _ = weighted_energy(standardise(z), {order: 1.0}, unbiased, repeats)
     return energy
 
 
@@ -46,15 +54,18 @@ def cross_moment_energy(
 
 
 def weighted_energy(
-    z: Tensor, weights: Mapping[int, float], unbiased: bool
+    z: Tensor, weights: Mapping[int, float], unbiased: bool, repeats: bool = False
 ) -> tuple[Tensor, Tensor]:
     """Σ_K weight_K·R_K of standardised `z`, and the R_K, detached, in the order of `weights`."""
     orders = list(weights)
+    is_narrow = repeats and z.shape[1] <= MOST_FEATURES_DIRECTLY
     if orders == [2] and feature_form_is_cheaper(z):
         energies = correlation_energy(z, z, unbiased)[None]
-    elif max(orders) == 3 and not unbiased:
-        total, from_order_2 = second_and_third(z, weights.get(2, 0.0), weights[3])
+    elif max(orders) == 3 and not unbiased and not is_narrow:
+        total, from_order_2 = second_and_third(z, weights.get(2, 0.0), weights[3], repeats)
         return total, torch.stack([from_order_2[order - 2] for order in orders])
+    elif repeats:
+        energies = cumulant_energies(z, orders, unbiased)
     else:
         energies = general.energies(z, orders, unbiased)
     return weigh(energies, weights), energies.detach()

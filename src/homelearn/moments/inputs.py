@@ -11,6 +11,12 @@ EPSILON = 1e-8
 
 
 def check_views(views: Sequence[Tensor], at_least: int = 1) -> None:
+    check_shapes(views, at_least)
+    if len(views[0]) < 2:
+        raise ValueError(f"A batch needs at least 2 samples, got {len(views[0])}.")
+
+
+def check_shapes(views: Sequence[Tensor], at_least: int = 1) -> None:
     if len(views) < at_least:
         raise ValueError(f"Expected at least {at_least} views, got {len(views)}.")
     for view in views:
@@ -22,8 +28,6 @@ def check_views(views: Sequence[Tensor], at_least: int = 1) -> None:
             raise ValueError(
                 f"Views must have one shape, got {tuple(views[0].shape)} and {tuple(view.shape)}."
             )
-    if len(views[0]) < 2:
-        raise ValueError(f"A batch needs at least 2 samples, got {len(views[0])}.")
 
 
 def check_order(order: Any, features: int | None = None) -> int:
@@ -32,6 +36,17 @@ def check_order(order: Any, features: int | None = None) -> int:
     if features is not None and order > features:
         raise ValueError(f"Order {order} needs at least {order} features, got {features}.")
     return operator.index(order)
+
+
+def check_repeated_order(order: Any, unbiased: bool, features: int | None = None) -> int:
+    """With repeated indices, two features have cumulants of every order."""
+    checked = check_order(order)
+    if checked > 4:
+        raise ValueError(f"With repeats, the orders are 2, 3 and 4, got {order}.")
+    if checked == 4 and unbiased:
+        raise ValueError("With repeats, order 4 has no unbiased form.")
+    check_order(2, features)
+    return checked
 
 
 def full_precision(tensor: Tensor) -> torch.autocast:

@@ -6,6 +6,11 @@ With Q = Z², G₁ = ZZᵀ, G₂ = QQᵀ, s_p the column sums of Z^p, α = w₂/
     value    = α/2·(ΣG₁² − s₂·s₂) + β/6·(ΣG₁∘(G₁² − 3G₂) + 2·s₃·s₃)
     gradient = (2α·G₁ + β·(G₁² − G₂))·Z + Z∘(−2β·G₁Q − 2α·s₂ + 2β·Z∘s₃)
 
+With repeated indices β = 6·w₃/(N²·(D³ − D)), and G₂ is not needed:
+
+    value    = α/2·(ΣG₁² − s₂·s₂) + β/6·(ΣG₁³ − s₃·s₃)
+    gradient = (2α·G₁ + β·G₁²)·Z + Z∘(−2α·s₂ − β·Z∘s₃)
+
 G₁ and G₂ are symmetric, so only the tiles of one triangle are formed. Each adds its part to the
 gradient of both its rows and its columns, and no N×N matrix is ever kept. Where N ≥ 2D, the D×D
 matrix C = ZᵀQ is cheaper than G₂: ΣG₁∘G₂ = ΣC², G₂Z = QCᵀ and G₁Q = ZC.
@@ -24,10 +29,12 @@ TILE_SIDE = 1024
 _SMALLEST_CPU_TILE_SIDE = 256
 
 
-def second_and_third(z: Tensor, second: float, third: float) -> tuple[Tensor, Tensor]:
+def second_and_third(
+    z: Tensor, second: float, third: float, repeats: bool = False
+) -> tuple[Tensor, Tensor]:
     """second·R₂ + third·R₃ of standardised (N, D) `z`, and (R₂, R₃) detached, in O(N²·D)."""
     with_gradient = torch.is_grad_enabled() and z.requires_grad
-    total, energies, _ = _Energy.apply(z, second, third, with_gradient)
+    total, energies, _ = _Energy.apply(z, second, third, repeats, with_gradient)
     return total, energies
 
 
@@ -37,8 +44,10 @@ class _Energy(torch.autograd.Function):
     generate_vmap_rule = True
 
     @staticmethod
-    def forward(z: Tensor, second: float, third: float, with_gradient: bool) -> tuple[Tensor, ...]:
-        energies, gradient = _sweep(z, second, third, with_gradient)
+    def forward(
+        z: Tensor, second: float, third: float, repeats: bool, with_gradient: bool
+    ) -> tuple[Tensor, ...]:
+        energies, gradient = _sweep(z, second, third, repeats, with_gradient)
         total = second * energies[0] + third * energies[1]
         if gradient is None:
             gradient = z.new_empty(0)
@@ -46,49 +55,51 @@ class _Energy(torch.autograd.Function):
 
     @staticmethod
     def setup_context(ctx: Any, inputs: tuple[Any, ...], output: tuple[Tensor, ...]) -> None:
-        z, second, third, _ = inputs
+        z, *ctx.settings, _ = inputs
         _, energies, gradient = output
         ctx.save_for_backward(z, gradient)
-        ctx.weights = (second, third)
         ctx.mark_non_differentiable(energies, gradient)
         ctx.set_materialize_grads(False)
 
     @staticmethod
-    def backward(ctx: Any, *upstream: Tensor) -> tuple[Tensor | None, None, None, None]:
+    def backward(ctx: Any, *upstream: Tensor) -> tuple[Tensor | None, ...]:
         z, gradient = ctx.saved_tensors
         if torch.is_grad_enabled() or not gradient.numel():
             # A second derivative may be asked for, and the stored gradient is a constant.
-            gradient = _plain_gradient(z, *ctx.weights)
+            gradient = _plain_gradient(z, *ctx.settings)
         of_z = None if upstream[0] is None else gradient * upstream[0]
-        return of_z, None, None, None
+        return of_z, None, None, None, None
 
 
-def _factors(z: Tensor) -> tuple[float, float]:
+def _factors(z: Tensor, repeats: bool) -> tuple[float, float]:
     """α and β for weights of 1."""
     count, features = z.shape
     per_pair = 2 / count**2 / (features * (features - 1))
-    return per_pair, 3 * per_pair / (features - 2)
+    third_indices = features + 1 if repeats else features - 2
+    return per_pair, 3 * per_pair / third_indices
 
 
-def _plain_gradient(z: Tensor, second: float, third: float) -> Tensor:
+def _plain_gradient(z: Tensor, second: float, third: float, repeats: bool) -> Tensor:
     """The formula as it stands, which autograd can differentiate. It holds N×N matrices."""
-    per_pair, per_triple = _factors(z)
+    per_pair, per_triple = _factors(z, repeats)
     alpha = second * per_pair
     beta = third * per_triple
     q = z * z
     g1 = z @ z.T
-    g2 = q @ q.T
     s2 = q.sum(0)
     s3 = (q * z).sum(0)
+    if repeats:
+        return (2 * alpha * g1 + beta * g1 * g1) @ z - 2 * alpha * z * s2 - beta * q * s3
+    g2 = q @ q.T
     elementwise_term = 2 * z * (beta * (z * s3 - g1 @ q) - alpha * s2)
     return (2 * alpha * g1 + beta * (g1 * g1 - g2)) @ z + elementwise_term
 
 
 def _sweep(
-    z: Tensor, second: float, third: float, with_gradient: bool
+    z: Tensor, second: float, third: float, repeats: bool, with_gradient: bool
 ) -> tuple[Tensor, Tensor | None]:
     """(R₂, R₃), and the gradient as product_term + Z∘z_factor, in one pass over the tiles."""
-    per_pair, per_triple = _factors(z)
+    per_pair, per_triple = _factors(z, repeats)
     alpha = second * per_pair
     beta = third * per_triple
 
@@ -97,14 +108,15 @@ def _sweep(
     s2 = q.sum(0)
     s3 = cubes.sum(0)
     pairs = -s2.dot(s2)
-    triples = 2 * s3.dot(s3)
+    of_cubes = -1 if repeats else 2
+    triples = of_cubes * s3.dot(s3)
     if with_gradient:
         # Fresh N×D memory costs as much as a pass over it, so the cubes' buffer is used again.
-        z_factor = cubes.copy_(-2 * alpha * s2).addcmul_(z, 2 * beta * s3)
+        z_factor = cubes.copy_(-2 * alpha * s2).addcmul_(z, of_cubes * beta * s3)
         product_term = torch.zeros_like(z)
 
-    is_tall = feature_form_is_cheaper(z)
-    if is_tall:
+    needs_g2 = not repeats and not feature_form_is_cheaper(z)
+    if not repeats and not needs_g2:
         c = linear(z.T, q.T)
         # The diagonal is s₃, and must cancel against it. A product's long sums round worse.
         c.diagonal().copy_(s3)
@@ -114,7 +126,7 @@ def _sweep(
             add_product(product_term, q, c.T, -beta)
 
     def add_to_gradient(rows: slice, columns: slice, g1: Tensor, mixing: Tensor) -> None:
-        if not is_tall:
+        if needs_g2:
             add_product(z_factor[rows], g1, q[columns], -2 * beta)
         add_product(product_term[rows], mixing, z[columns])
 
@@ -124,7 +136,7 @@ def _sweep(
         rows = blocks[i]
         columns = blocks[j]
         g1 = linear(z[rows], z[columns])
-        g2 = 0.0 if is_tall else linear(q[rows], q[columns])
+        g2 = linear(q[rows], q[columns]) if needs_g2 else 0.0
         squared = g1 * g1
         # A tile off the diagonal stands for its mirror image too.
         copies = 1 if i == j else 2

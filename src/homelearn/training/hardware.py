@@ -74,9 +74,8 @@ def claim(device_name: str) -> Iterator[Hardware]:
         backend = "nccl" if device.type == "cuda" else "gloo"
         dist.init_process_group(backend, timeout=_PATIENCE)
         must_leave_group = True
-    ranks = Ranks(dist.get_rank(), dist.get_world_size()) if dist.is_initialized() else Ranks()
     try:
-        yield Hardware(device, ranks)
+        yield Hardware(device, Ranks.joined())
     except Exception as error:
         if not is_shared(error):
             # Leaving the group would wait for the others, which are waiting for this process.
