@@ -10,6 +10,7 @@ import statistics
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
+from importlib.util import find_spec
 from multiprocessing import get_context
 from pathlib import Path
 
@@ -25,11 +26,13 @@ from homelearn.moments.inputs import standardise
 PLOT = Path(__file__).parent / "results" / "cost.png"
 # Each size has its number of rounds.
 SIZES = {(512, 1024): 41, (512, 8192): 5, (2048, 8192): 3, (4096, 1024): 3}
+ROUNDS_ON_A_GPU = 21
+LOSSES = {"Self-All": {}, "Self-One": {"moments": "self-one"}, "With repeats": {"repeats": True}}
 
 
 def make_loss(name: str) -> torch.nn.Module:
     if name != "lightly":
-        return HOMELoss(moments="self-one" if name == "Self-One" else "self-all")
+        return HOMELoss(**LOSSES[name])
     from lightly_loop import BarlowTwinsLoss
 
     return BarlowTwinsLoss()
@@ -44,14 +47,19 @@ def two_views(count: int, features: int, device: torch.device) -> list[Tensor]:
 
 
 def ratios(device: torch.device) -> None:
-    print("| N × D | lightly, ms | Self-All | Self-One |\n|---|---|---|---|")
+    names = ["lightly", *LOSSES]
+    if not find_spec("lightly"):
+        print("lightly is not installed, so the shares are of Self-All's time.")
+        names.remove("lightly")
+    first, *others = names
+    print(f"| N × D | {first}, ms | {' | '.join(others)} |\n|---|{'---|' * len(names)}")
     for (count, features), rounds in SIZES.items():
         views = two_views(count, features, device)
-        names = ("lightly", "Self-All", "Self-One")
+        rounds = rounds if device.type == "cpu" else ROUNDS_ON_A_GPU
         seconds = interleaved({n: passes(make_loss(n), *views) for n in names}, rounds, device)
-        shares = " | ".join(f"{ratio(seconds[n], seconds['lightly']):.3f}" for n in names[1:])
-        milliseconds = 1000 * statistics.median(seconds["lightly"])
-        print(f"| {count} × {features} | {milliseconds:.0f} | {shares} |")
+        shares = " | ".join(f"{ratio(seconds[n], seconds[first]):.3f}" for n in others)
+        milliseconds = 1000 * statistics.median(seconds[first])
+        print(f"| {count} × {features} | {milliseconds:.1f} | {shares} |")
 
 
 def direct_third_order(z: Tensor) -> tuple[Tensor, Tensor]:

@@ -15,11 +15,11 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
+from importlib.util import find_spec
 from pathlib import Path
 
 import numpy as np
 import torch
-from lightly_loop import Loop, dataset_of, loader_of, transform_like
 from PIL import Image
 from sklearn.datasets import load_sample_images
 from timing import hardware, interleaved, ratio
@@ -121,6 +121,8 @@ def lightly_turn(
     run: Run, images: np.ndarray | Path, case: Case, trainer: Trainer
 ) -> tuple[Turn, int]:
     """A turn of lightly's loop at its fastest number of workers, and that number."""
+    from lightly_loop import Loop, dataset_of, loader_of, transform_like
+
     loop = Loop(plain_network(run), trainer.device, mixed_precision=trainer.in_bfloat16)
     dataset = dataset_of(images, transform_like(run.settings.augment))
     workers = loop.best_workers(dataset, case.batch_size, case.steps // 2)
@@ -180,6 +182,9 @@ if __name__ == "__main__":
     parser.add_argument("--against", nargs="+", choices=COLUMNS, default=["bare", "lightly"])
     parser.add_argument("--batch-size", type=int)
     given = parser.parse_args()
+    if "lightly" in given.against and not find_spec("lightly"):
+        print("lightly is not installed, so it is left out.")
+        given.against.remove("lightly")
     header = ["Network and data", "Batch", "Images a second", *map(COLUMNS.get, given.against)]
     print(f"{hardware(given.device)}\n\n| {' | '.join(header)} |\n{'|---' * len(header)}|")
     for name in given.only:

@@ -5,7 +5,6 @@ import pytest
 import timm
 import torch
 from images import write_classes
-from playwright.sync_api import sync_playwright
 
 import homelearn
 from homelearn.cli.main import main
@@ -71,6 +70,9 @@ def lacking():
 @pytest.fixture
 def browser(lacking):
     """Chromium, or with TEST_BROWSER=firefox, the Firefox that is installed."""
+    # The tests that need no browser also run where its driver is not installed.
+    from playwright.sync_api import sync_playwright
+
     is_firefox = os.environ.get("TEST_BROWSER") == "firefox"
     names = ("firefox", "firefox-esr") if is_firefox else CHROMIUMS
     if not (program := next(filter(None, map(shutil.which, names)), None)):

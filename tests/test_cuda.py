@@ -3,6 +3,7 @@ import warnings
 import numpy as np
 import pytest
 import torch
+from parts import plates
 from small_methods import HOME_VARIANTS
 
 import homelearn
@@ -80,3 +81,19 @@ def test_a_pretrained_backbone_adapts(adapt, tiny_vit, data, tmp_path):
     run = homelearn.train(data, tmp_path, budget=0.05, **options)
     on_gpu, on_cpu = (homelearn.load(run, device=device).embed(data) for device in ("cuda", "cpu"))
     np.testing.assert_allclose(on_gpu, on_cpu, atol=0.02)
+
+
+def test_a_detector_scores_as_on_the_cpu(tiny_vit, tmp_path):
+    new = [*plates(3, 1), *plates(3, 2, scratched=True)]
+    options = {"encoder": tiny_vit["encoder"], "device": "cuda"}
+    found = homelearn.detect(plates(20), new, save=tmp_path, **options)
+    on_cpu = homelearn.load(tmp_path, device="cpu").detect(new)
+    np.testing.assert_allclose(found.scores, on_cpu.scores, rtol=0.02)
+
+
+def test_a_saved_classifier_answers_as_on_the_cpu(run, data, tmp_path):
+    homelearn.predict(run, data / "test", labelled=data / "train", save=tmp_path, device="cuda")
+    on_gpu, on_cpu = (
+        homelearn.load(tmp_path, device=device).predict(data / "test") for device in ("cuda", "cpu")
+    )
+    np.testing.assert_allclose(on_gpu.probabilities, on_cpu.probabilities, atol=0.02)

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import cache
 
 import torch
@@ -81,8 +81,15 @@ def in_parts(work: Callable[[Tensor], Tensor], rows: Tensor, size: int) -> Tenso
 
 def send(tensor: Tensor, device: torch.device) -> Tensor:
     """Without making CUDA wait. Elsewhere, such a copy could outlive its source."""
-    # A compiled graph cannot pin memory.
-    if device.type == "cuda" and tensor.is_cpu and not torch.compiler.is_compiling():
+    if device.type == "cuda" and tensor.is_cpu:
         # From pageable memory, the copy would make the host wait after all.
         return tensor.pin_memory().to(device, non_blocking=True)
     return tensor.to(device)
+
+
+def constants(values: Sequence[Sequence[float]], like: Tensor) -> Tensor:
+    """On the device of `like`, and of its type."""
+    if torch.compiler.is_compiling():
+        # The graph keeps them on the device. It could not pin memory, nor replay a copy.
+        return torch.tensor(values, dtype=like.dtype, device=like.device)
+    return send(torch.tensor(values, dtype=like.dtype), like.device)

@@ -13,7 +13,6 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from homelearn.core.linear import linear
 from homelearn.moments.pairs import pair_count, pair_mean
 
 # So few features have few enough cumulants to form them, and the sums above would cancel.
@@ -58,7 +57,7 @@ def _from_gram(z: Tensor, highest: int, unbiased: bool) -> list[Tensor]:
     """The same sums, for the orders from 2 to `highest`."""
 
     def kernel(rows: Sequence[Tensor], columns: Sequence[Tensor]) -> Tensor:
-        gram = linear(rows[0], columns[0])
+        gram = rows[0] @ columns[0].T
         squared = gram * gram
         terms = [squared, squared * gram]
         if highest == 4:
@@ -81,8 +80,8 @@ def trace_of_fourth_power(z: Tensor) -> Tensor:
     """tr(C⁴). G/N has the same eigenvalues as C, so the smaller of the two serves."""
     count, features = z.shape
     short = z if count <= features else z.T
-    matrix = linear(short, short) / count
-    return linear(matrix, matrix).square().sum()
+    matrix = short @ short.T / count
+    return (matrix @ matrix).square().sum()
 
 
 def _squared_means(values: Tensor, unbiased: bool) -> Tensor:

@@ -22,11 +22,11 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from homelearn.core.linear import add_product, linear
+from homelearn.core.linear import add_product, gram, linear
 from homelearn.moments.cross import feature_form_is_cheaper
 
 TILE_SIDE = 1024
-_SMALLEST_CPU_TILE_SIDE = 256
+_SMALLEST_CPU_TILE_SIDE = 512
 
 
 def second_and_third(
@@ -135,8 +135,8 @@ def _sweep(
     for i, j in combinations_with_replacement(range(len(blocks)), 2):
         rows = blocks[i]
         columns = blocks[j]
-        g1 = linear(z[rows], z[columns])
-        g2 = linear(q[rows], q[columns]) if needs_g2 else 0.0
+        g1 = _gram_tile(z, rows, columns)
+        g2 = _gram_tile(q, rows, columns) if needs_g2 else 0.0
         squared = g1 * g1
         # A tile off the diagonal stands for its mirror image too.
         copies = 1 if i == j else 2
@@ -154,6 +154,10 @@ def _sweep(
     if not with_gradient:
         return energies, None
     return energies, product_term.addcmul_(z_factor, z)
+
+
+def _gram_tile(z: Tensor, rows: slice, columns: slice) -> Tensor:
+    return gram(z[rows]) if rows == columns else linear(z[rows], z[columns])
 
 
 def _tile_side(z: Tensor) -> int:

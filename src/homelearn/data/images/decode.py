@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cache
-from importlib.metadata import version
+from importlib.metadata import distributions
 from typing import IO, Any
 
 import numpy as np
@@ -70,7 +70,9 @@ def decode(item: object, at_least: int | None = None, axes: Axes = "auto") -> Ra
 
 @cache
 def decoder_identity() -> list[object]:
-    return [_VERSION, *map(version, _LIBRARIES)]
+    """A library that is not installed has decoded nothing."""
+    installed = [found for name in _LIBRARIES for found in distributions(name=name)]
+    return [_VERSION, *(library.version for library in installed)]
 
 
 def read_header(item: object, axes: Axes = "auto") -> Header:

@@ -4,7 +4,6 @@ import math
 import re
 from typing import IO
 
-import imagecodecs
 import numpy as np
 from PIL import ExifTags, Image, ImageOps
 
@@ -61,12 +60,20 @@ def read_with_pillow(file: IO[bytes], at_least: int | None) -> Raster:
             return Raster(np.frombuffer(content, ">u2").reshape(shape))
         orientation = _orientation(image)
         file.seek(0)
-        decoder = imagecodecs.png_decode if image.format == "PNG" else imagecodecs.jpeg2k_decode
-        samples = np.atleast_3d(decoder(file.read()))
+        samples = _decode_deep(file.read(), is_png=image.format == "PNG")
         has_alpha = samples.shape[2] % 2 == 0
         if has_alpha:
             samples = on_white(samples)
         return Raster(upright(samples, orientation))
+
+
+def _decode_deep(content: bytes, is_png: bool) -> Pixels:
+    # Machines that train on arrays or 8-bit files need not have it.
+    import imagecodecs
+
+    decoder = imagecodecs.png_decode if is_png else imagecodecs.jpeg2k_decode
+    samples: Pixels = np.atleast_3d(decoder(content))
+    return samples
 
 
 def from_pillow(image: Image.Image) -> Pixels:

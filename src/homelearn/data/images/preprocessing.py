@@ -7,7 +7,7 @@ import torch
 from PIL import Image
 from torch import Tensor
 
-from homelearn.core.devices import send
+from homelearn.core.devices import constants
 from homelearn.core.text import counted
 from homelearn.data.images.decode import decode
 from homelearn.data.images.raster import Pixels, Raster, UnreadableImage, on_white
@@ -92,8 +92,7 @@ class Preprocessing:
 
     def normalise(self, images: Tensor) -> Tensor:
         """Prepared (N, C, H, W) images as the network takes them."""
-        statistics = torch.tensor([self.mean, self.std], dtype=images.dtype)
-        mean, std = send(statistics, images.device)[:, :, None, None]
+        mean, std = constants([self.mean, self.std], images)[:, :, None, None]
         # Whole planes in the images' own layout vectorise, where three numbers a pixel would not.
         plane = torch.zeros_like(images[0])
         images = torch.addcmul(plane - mean / std, images, plane + 1 / std)
