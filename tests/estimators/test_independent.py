@@ -1,0 +1,109 @@
+import numpy as np
+import pytest
+import torch
+from mixtures import KINDS, leak, mixture
+from scipy.linalg import expm
+from sklearn.decomposition import FastICA
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils.estimator_checks import check_estimator
+
+from homelearn.estimators import IndependentComponents
+from homelearn.estimators.unmixing import FOURTH_WEIGHT, THIRD_WEIGHT
+from homelearn.moments import moment_energy
+
+pytestmark = pytest.mark.filterwarnings("error::sklearn.exceptions.ConvergenceWarning")
+MIXED = list(KINDS["Mixed"].values())
+
+
+def fitted(rows, *arguments, **options):
+    return IndependentComponents(*arguments, random_state=0, **options).fit(rows)
+
+
+def test_it_passes_scikit_learns_checks():
+    check_estimator(IndependentComponents(), on_skip=None)
+
+
+@pytest.mark.parametrize("kind", KINDS["Mixed"])
+def test_every_kind_of_source_is_separated(kind):
+    rows, mixing = mixture([KINDS["Mixed"][kind]], 3, 5000, seed=0)
+    assert leak(fitted(rows).components_, mixing) < 0.1
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+def test_skewed_sources_leak_a_fifth_of_fasticas():
+    rows, mixing = mixture(list(KINDS["Skewed"].values()), 12, 5000, seed=0)
+    theirs = leak(FastICA(random_state=0).fit(rows).components_, mixing)
+    assert leak(fitted(rows).components_, mixing) < theirs / 5
+
+
+def test_no_start_stays_on_the_saddle_between_two_sources():
+    rows, mixing = mixture([KINDS["Mixed"]["uniform"]], 2, 1000, seed=0)
+    for seed in range(150):
+        assert leak(IndependentComponents(2, seed).fit(rows).components_, mixing) < 0.05
+
+
+def test_unrefined_it_is_a_minimum_of_the_energy_with_repeats():
+    def energy(sources):
+        z = torch.from_numpy(sources)
+        third = (4**3 - 4) * moment_energy(z, 3, repeats=True)
+        fourth = (4**4 - 4) * moment_energy(z, 4, repeats=True)
+        return THIRD_WEIGHT * third + FOURTH_WEIGHT * fourth
+
+    rows, _ = mixture(MIXED, 4, 2000, seed=1)
+    found = fitted(rows, refine=False)
+    sources = np.delete(found.transform(rows), found.outliers_, axis=0)
+    for turn in np.random.default_rng(0).normal(0, 0.01, (20, 4, 4)):
+        assert energy(sources @ expm(turn - turn.T)) > energy(sources)
+
+
+@pytest.mark.parametrize("count", [2, 8])
+@pytest.mark.parametrize("size", [30, 1e9])
+def test_wild_rows_are_left_out_and_named(count, size):
+    rows, mixing = mixture(list(KINDS["Sub-Gaussian"].values()), count, 3000, seed=0)
+    clean = leak(fitted(rows).components_, mixing)
+    rows[::50] = size * rows.std() * np.random.default_rng(0).standard_t(3, (60, count))
+    found = fitted(rows)
+    assert leak(found.components_, mixing) < 1.5 * clean + 0.005
+    assert found.outliers_.tolist() == list(range(0, 3000, 50))
+
+
+@pytest.mark.parametrize("quiet", [0, 0.02])
+def test_rare_spikes_are_sources_and_not_wild(quiet):
+    def spikes(rng, count):
+        return rng.normal(size=count) * np.where(rng.random(count) < 0.01, 1, quiet)
+
+    rows, mixing = mixture([spikes], 3, 10_000, seed=0)
+    assert leak(fitted(rows).components_, mixing) < 0.05
+
+
+def test_the_columns_units_and_the_seed_do_not_matter():
+    rows, mixing = mixture(MIXED, 4, 3000, seed=0)
+    units = np.array([1e-9, 1, 1e9, 5])
+    assert leak(fitted(rows * units + 100 * units).components_ * units, mixing) < 0.05
+    other = IndependentComponents(random_state=5).fit_transform(rows)
+    np.testing.assert_allclose(other, fitted(rows).transform(rows), atol=0.05)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("asked", [3, None])
+def test_fewer_sources_than_channels_are_found_and_give_the_rows_back(asked, dtype):
+    rows, mixing = mixture(list(KINDS["Sub-Gaussian"].values()), 3, 2000, seed=0)
+    sensors = np.random.default_rng(0).normal(size=(7, 3)) * (np.arange(7) > 0)[:, None]
+    readings = (rows @ sensors.T + 40.1).astype(dtype)
+    found = fitted(readings, asked)
+    sources = found.transform(readings)
+    assert leak(found.components_[:3], sensors @ mixing) < 0.05
+    np.testing.assert_allclose(sources.std(0), [1, 1, 1, 0, 0, 0, 0][:asked], atol=1e-4)
+    np.testing.assert_allclose(found.inverse_transform(sources), readings, atol=1e-4)
+
+
+def test_bad_input_is_named():
+    rows, _ = mixture(MIXED, 3, 500, seed=0)
+    with pytest.raises(ValueError, match="n_components == 4, must be <= 3"):
+        fitted(rows, 4)
+    with pytest.raises(ValueError, match="All rows of X are the same"):
+        fitted(np.full((9, 2), 0.1))
+    with pytest.raises(ValueError, match="Expected 3 sources, got 2"):
+        fitted(rows).inverse_transform(rows[:, :2])
+    with pytest.warns(ConvergenceWarning, match="did not settle in 1 steps"):
+        fitted(rows, max_iter=1, tol=1e-9)
