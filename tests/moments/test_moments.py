@@ -10,6 +10,7 @@ from homelearn.moments import cross_moment_energy, general, moment_energy, pairs
 from homelearn.moments.all_orders import all_orders_energy
 from homelearn.moments.energy import block_energy, weighted_energy
 from homelearn.moments.values import low_order_energies
+from homelearn.tasks.audit.dependence import whiten
 
 both = pytest.mark.parametrize("unbiased", [False, True])
 tails = pytest.mark.parametrize("heavy", [False, True])
@@ -132,7 +133,10 @@ def test_block_estimate_averages_to_the_exact_energy(unbiased):
 def test_the_audits_fast_values_equal_the_energies(features):
     z = unit(draw(300, features, heavy=True)[0].detach())
     expected = general.energies(z, range(2, min(4, features) + 1), unbiased=False)
-    torch.testing.assert_close(low_order_energies(z), expected)
+    torch.testing.assert_close(low_order_energies(z).distinct, expected)
+    white = whiten(z)
+    expected = torch.stack([moment_energy(white, order, repeats=True) for order in (3, 4)])
+    torch.testing.assert_close(low_order_energies(white).with_repeats, expected, rtol=1e-5, atol=0)
 
 
 @both

@@ -45,6 +45,15 @@ def test_a_triple_is_named_where_the_mean_dilutes_it(rng):
     assert [triple["features"] for triple in result["triples"]] == [[2, 70, 130]]
 
 
+def test_a_pair_that_mixes_two_sources_shows_only_with_repeats(rng):
+    sources = rng.random((1500, 8))
+    assert "repeated indices" not in homelearn.audit(sources).verdict
+    sources[:, :2] = sources[:, :2] @ [[1, 1], [1, -1]]
+    result = homelearn.audit(sources)
+    assert result.orders_with_repeats["4"]["p_value"] == 0.005
+    assert "order 4 that shows only with repeated indices" in result.verdict
+
+
 def test_a_square_is_found_by_predictability(rng):
     z = rng.normal(size=(2000, 16))
     z[:, 5] = z[:, 9] ** 2

@@ -13,7 +13,13 @@ from torch import Tensor
 from homelearn.core.seeds import generator
 from homelearn.errors import HomelearnError
 from homelearn.moments.inputs import widen
-from homelearn.tasks.audit.dependence import SHUFFLES, order_tests, whiten, whitenable
+from homelearn.tasks.audit.dependence import (
+    SHUFFLES,
+    order_tests,
+    whiten,
+    whitenable,
+    whitened_tests,
+)
 from homelearn.tasks.audit.predictability import Names, predictability
 from homelearn.tasks.audit.result import Audit
 from homelearn.tasks.audit.triples import dependent_triples, triple_detection_limit
@@ -76,6 +82,8 @@ def audit_sample(sample: Sample, seed: int = 0, most_features: int = MOST_FEATUR
     most_shuffled_rows = 2000 if len(drawn) <= 128 else 1000
     shuffled = _standardised(tested[:most_shuffled_rows].double())
     whitened = whitenable(shuffled)
+    orders = order_tests(shuffled, rng)
+    orders_whitened, orders_with_repeats = whitened_tests(shuffled[:, whitened], rng)
     is_low_rank = len(names) > 4 and collapse(F.pad(z, (0, len(dead_names)))) is not None
 
     result: dict[str, Any] = {
@@ -94,8 +102,9 @@ def audit_sample(sample: Sample, seed: int = 0, most_features: int = MOST_FEATUR
         "collapsed": len(live) == 0 or is_low_rank,
         "dead_features": dead_names,
         "duplicate_features": _duplicates(z, live_names),
-        "orders": order_tests(shuffled, rng, whitened=False),
-        "orders_whitened": order_tests(shuffled[:, whitened], rng, whitened=True),
+        "orders": orders,
+        "orders_whitened": orders_whitened,
+        "orders_with_repeats": orders_with_repeats,
         **_named_dependence(tested, [live_names[index] for index in drawn]),
     }
     return Audit(**result, verdict=verdict(result))

@@ -1,6 +1,7 @@
 """Mixed moments of orders 2 to 4, beside a null in which each feature is shuffled on its own."""
 
 import math
+from collections.abc import Iterator
 from typing import TypedDict
 
 import numpy as np
@@ -24,25 +25,48 @@ class OrderTest(TypedDict):
     """The size at which one lone moment would be found about half of the time."""
 
 
-def order_tests(z: Tensor, rng: np.random.Generator, whitened: bool) -> dict[str, OrderTest]:
-    """Tests of standardised (N, D) `z` against independence, for each order up to 4 that it has.
+Tests = dict[str, OrderTest]
+"""By the order."""
 
-    If `whitened`, so are `z` and every shuffle, which leaves nothing to test at order 2.
-    """
+
+def order_tests(z: Tensor, rng: np.random.Generator) -> Tests:
+    """Tests of standardised (N, D) `z` against independence, for each order up to 4 that it has."""
     if z.shape[1] < 2:
         return {}
-    if whitened:
-        z = whiten(z)
+    energies = [low_order_energies(each).distinct for each in _with_shuffles(z, rng)]
+    return _tests(energies, _sets(z.shape[1]))
+
+
+def whitened_tests(z: Tensor, rng: np.random.Generator) -> tuple[Tests, Tests]:
+    """Of orders 3 and 4, with `z` and every shuffle whitened: without repeats, and with them."""
+    features = z.shape[1]
+    if features < 2:
+        return {}, {}
+    energies = [low_order_energies(whiten(each)) for each in _with_shuffles(whiten(z), rng)]
+    distinct = _tests([each.distinct for each in energies], _sets(features))
+    del distinct["2"]
+    # E[z₁²z₂] stands among the tuples 3 times, and E[z₁²z₂²] 6 times.
+    dilutions = {3: (features**3 - features) / 3, 4: (features**4 - features) / 6}
+    return distinct, _tests([each.with_repeats for each in energies], dilutions)
+
+
+def _sets(features: int) -> dict[int, float]:
+    return {order: math.comb(features, order) for order in range(2, min(4, features) + 1)}
+
+
+def _with_shuffles(z: Tensor, rng: np.random.Generator) -> Iterator[Tensor]:
+    yield z
     columns = z.T.contiguous().numpy()
-    nulls = []
     for _ in range(SHUFFLES):
-        shuffled = torch.from_numpy(rng.permuted(columns, axis=1)).T
-        nulls.append(low_order_energies(whiten(shuffled) if whitened else shuffled))
+        yield torch.from_numpy(rng.permuted(columns, axis=1)).T
+
+
+def _tests(energies: list[Tensor], dilutions: dict[int, float]) -> Tests:
+    """The data's `energies` come first. A lone moment counts 1/dilution in its order's."""
     tests = {}
-    by_order = zip(low_order_energies(z), torch.stack(nulls).T, strict=True)
-    for order, (energy, null) in enumerate(by_order, start=2):
-        if whitened and order == 2:
-            continue
+    for (order, dilution), values in zip(dilutions.items(), torch.stack(energies).T, strict=True):
+        energy = values[0]
+        null = values[1:]
         # Discrete features tie with their shuffles, and rounding must not break the tie.
         as_large = int((null >= energy * (1 - 1e-6)).sum())
         margin = float(null.quantile(0.95) - null.median())
@@ -50,7 +74,7 @@ def order_tests(z: Tensor, rng: np.random.Generator, whitened: bool) -> dict[str
             energy=float(energy),
             null_energy=float(null.mean()),
             p_value=(1 + as_large) / (1 + SHUFFLES),
-            detection_limit=math.sqrt(margin * math.comb(z.shape[1], order)),
+            detection_limit=math.sqrt(margin * dilution),
         )
     return tests
 

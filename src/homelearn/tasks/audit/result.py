@@ -17,6 +17,7 @@ class Audit(Result):
     duplicate_features: list[list[int | str]]
     orders: dict[str, OrderTest]
     orders_whitened: dict[str, OrderTest]
+    orders_with_repeats: dict[str, OrderTest]
     triples: list[dict[str, Any]]
     features_searched: int
     triple_detection_limit: float | None
@@ -25,7 +26,12 @@ class Audit(Result):
 
     def blocks(self) -> Blocks:
         table = [["Order", "Energy", "Shuffled", "p-value", "Lone moment needed"]]
-        for suffix, tests in (("", self.orders), (", whitened", self.orders_whitened)):
+        by_suffix = {
+            "": self.orders,
+            ", whitened": self.orders_whitened,
+            ", whitened, with repeats": self.orders_with_repeats,
+        }
+        for suffix, tests in by_suffix.items():
             for order, test in tests.items():
                 figures = [f"{value:.3g}" for value in test.values()]
                 table.append([f"{order}{suffix}", *figures])

@@ -9,7 +9,7 @@ from homelearn.core.text import some_of
 Figures = Mapping[str, Any]
 """An audit, or a stored copy of one."""
 
-# Five tests run at once, so the verdict asks for more than the customary 0.05.
+# Seven tests run at once, so the verdict asks for more than the customary 0.05.
 SIGNIFICANT = 0.01
 
 
@@ -59,6 +59,13 @@ def _findings(audit: Figures) -> Iterator[str]:
         yield f"There is dependence of order {' and '.join(whitened)} beyond the correlations."
     elif raised:
         yield f"Moments of order {' and '.join(raised)} are raised, but not after whitening."
+    repeated = _significant_orders(audit["orders_with_repeats"])
+    only_repeated = [order for order in repeated if order not in whitened]
+    if only_repeated:
+        yield (
+            f"There is dependence of order {' and '.join(only_repeated)} that shows only with "
+            "repeated indices, as when features mix independent sources or share a scale."
+        )
     triples = [f"({some_of(triple['features'])})" for triple in audit["triples"]]
     if triples:
         yield f"These features depend on each other in threes: {some_of(triples, 3)}."
