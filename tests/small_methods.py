@@ -17,6 +17,7 @@ from homelearn.training.trainer import Trainer
 
 BATCH = 13
 CASES = [{"method": name} for name in METHODS] + [{"method": "pm", "predictor": "learned"}]
+CASES += [{"method": "home", "orders": (2, 3, 4), "repeats": True}]
 HOME_VARIANTS = [
     {},
     {"moments": "self-one"},

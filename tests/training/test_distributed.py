@@ -28,10 +28,12 @@ def torchrun(processes, *arguments, succeeds=True):
 
 
 @pytest.mark.parametrize("processes", [2, 3])
-def test_gradients_equal_those_of_one_process_for_every_method(processes, tmp_path):
+def test_gradients_equal_those_of_one_process_for_every_method_and_loss(processes, tmp_path):
     torchrun(processes, rank_worker.__file__, tmp_path)
     alone = rank_worker.outcomes()
     for rank in range(processes):
+        gathered = torch.load(tmp_path / f"gathered {rank}.pt")
+        torch.testing.assert_close(gathered, rank_worker.gathered_gradients())
         for case, ours, theirs in zip(
             CASES, torch.load(tmp_path / f"{rank}.pt"), alone, strict=True
         ):
