@@ -8,6 +8,10 @@ class HomelearnError(ValueError):
     """A mistake or a condition that the user can act on. The command shows only its message."""
 
 
+class NotImages(HomelearnError):
+    """The data holds something else, perhaps a table of numbers or signals."""
+
+
 class CollapseWarning(UserWarning):
     """The encoder gives nearly the same embedding, or one of very few, to every image."""
 

@@ -8,7 +8,9 @@ from torch import nn
 from homelearn.config.option import seconds
 from homelearn.core.files import PathLike
 from homelearn.data.labels.options import TableOptions
+from homelearn.errors import NotImages
 from homelearn.fitting.lifecycle import fit_run
+from homelearn.fitting.planning import FOR_OTHER_DATA
 from homelearn.models.backbones import ModuleBackbone
 from homelearn.runs.folder import Run
 from homelearn.settings.choices import Choices
@@ -32,5 +34,9 @@ def train(data: object, out: PathLike, *, config: PathLike | None = None, **opti
     choices = Choices(options, config)
     deadline = time.monotonic() + seconds(choices.runtime.max_time)
     with claim(choices.runtime.device) as hardware:
-        fit_run(run, data, choices, hardware, deadline, table)
+        try:
+            fit_run(run, data, choices, hardware, deadline, table)
+        except NotImages as error:
+            error.args = (f"{str(error).rstrip('.')}. {FOR_OTHER_DATA}",)
+            raise
     return run

@@ -15,7 +15,7 @@ from homelearn.data.inspection import agreed_bands, is_alpha
 from homelearn.data.options import Axes
 from homelearn.data.reading import attempt_each
 from homelearn.data.sources.source import Source
-from homelearn.errors import HomelearnError
+from homelearn.errors import NotImages
 
 SAMPLE_SIZE = 512
 _GLANCE_SIZE = 32
@@ -33,6 +33,7 @@ _FEWEST_IMAGES_WITHOUT_AN_UP = 20
 # A few hot pixels must not decide the bit depth. They end up above 1, unclipped.
 _RANGE_QUANTILES = (0.001, 0.999)
 _ROWS_FOR_RANGE = 512
+_MOST_SIGNAL_CHANNELS = 16
 
 
 @dataclass(frozen=True)
@@ -52,6 +53,13 @@ class Survey:
     """Whether the band that TIFF files call alpha is so."""
     axial: bool = False
     """Whether edges follow the frame, so that "across" and "down" may be different things."""
+    short_side: int = 0
+    """The median of the images' shorter sides."""
+
+    @property
+    def may_be_signals(self) -> bool:
+        """As (N, channels, time) arrays are, which read as (N, H, W)."""
+        return self.short_side <= _MOST_SIGNAL_CHANNELS and self.side >= 8 * self.short_side
 
     @property
     def are_photographs(self) -> bool:
@@ -70,6 +78,7 @@ class Survey:
 @dataclass(frozen=True)
 class _Glance:
     side: int
+    short_side: int
     bands: int
     dtype: np.dtype[np.generic]
     lowest: float
@@ -93,7 +102,7 @@ def survey(source: Source, indices: Sequence[int], axes: Axes = "auto") -> Surve
     glances = [result for _, result in results if isinstance(result, _Glance)]
     if not glances:
         index, error = results[0]
-        raise HomelearnError(
+        raise NotImages(
             f"No image of {source.description} can be read. "
             f"The first is {printable(source.names[index])}: {printable(error)}"
         )
@@ -115,6 +124,7 @@ def survey(source: Source, indices: Sequence[int], axes: Axes = "auto") -> Surve
     grey = images.mean(1)
     return Survey(
         side=int(np.median([glance.side for glance in glances])),
+        short_side=int(np.median([glance.short_side for glance in glances])),
         channels=channels,
         ranges=ranges,
         mean=tuple(mean.tolist()),
@@ -154,6 +164,7 @@ def _glance(item: object, axes: Axes) -> _Glance:
     lowest, highest = _span(pixels)
     return _Glance(
         side=max(raster.full_size),
+        short_side=min(raster.full_size),
         bands=bands,
         dtype=pixels.dtype,
         lowest=lowest,

@@ -30,6 +30,11 @@ from homelearn.training.hardware import Hardware
 # Crops are enlarged from the stored image, which is kept this much larger than the encoder's input.
 STORED_MARGIN = 1.25
 WHITENING_IMAGES = 1024
+FOR_OTHER_DATA = (
+    "`train` takes images. For a table of numbers or mixed signals, see IndependentComponents in "
+    "homelearn.estimators. To learn features of signals, use homelearn.losses.HOMELoss in your own "
+    "loop, as examples/signals.py does."
+)
 
 
 def start_run(run: Run, source: Source, choices: Choices, hardware: Hardware) -> Manifest:
@@ -37,6 +42,9 @@ def start_run(run: Run, source: Source, choices: Choices, hardware: Hardware) ->
     stamp = source.stamp()
     indices = source.indices("train")
     surveyed = survey(source, indices, choices.data.axes)
+    if surveyed.may_be_signals:
+        shape = f"{surveyed.short_side} × {surveyed.side}"
+        log.warning(f"These are only {shape}, and will be stretched to squares. {FOR_OTHER_DATA}")
     init = choices.given.get("init")
     parent = Run(init, run.network) if init else None
     if parent:

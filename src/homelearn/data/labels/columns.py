@@ -8,7 +8,7 @@ from pathlib import Path
 from homelearn.core.text import some_of
 from homelearn.data.labels.options import TableOptions
 from homelearn.data.sources.sorting import IMAGE_SUFFIXES
-from homelearn.errors import HomelearnError
+from homelearn.errors import HomelearnError, NotImages
 
 Cells = Sequence[Sequence[str]]
 """The rows under the header."""
@@ -39,7 +39,7 @@ _FLAGS = {"": False, "0": False, "0.0": False, "false": False, "1": True, "1.0":
 _FEWEST_CAPTIONS = 20
 
 
-class NoLabelTable(HomelearnError):
+class NoLabelTable(NotImages):
     """It lacks the columns of one."""
 
 

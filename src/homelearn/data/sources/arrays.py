@@ -14,7 +14,7 @@ from homelearn.core.messages import log
 from homelearn.core.text import some_of
 from homelearn.data.array_files import DAMAGE, numpy_arrays
 from homelearn.data.sources.source import SPLIT_NAMES, Source, Split, trainable
-from homelearn.errors import HomelearnError, explained
+from homelearn.errors import HomelearnError, NotImages, explained
 
 _IMAGE_KEYS = ("images", "image", "imgs", "x", "data", "arr_0")
 _LABEL_KEYS = ("labels", "label", "y", "targets", "target", "arr_1")
@@ -172,7 +172,7 @@ def _check_shape(description: str, images: Any) -> None:
     shape = tuple(getattr(images, "shape", ()))
     one_colour_image = len(shape) == 3 and shape[2] in (1, 3)
     if hasattr(images, "ndim") and (len(shape) not in (3, 4) or one_colour_image):
-        raise HomelearnError(
+        raise NotImages(
             f"{description} has shape {shape}, not (N, H, W), (N, H, W, C) or (N, C, H, W)."
         )
 

@@ -16,7 +16,7 @@ from homelearn.data.sources.masks import masks_by_image
 from homelearn.data.sources.sorting import left_out_for
 from homelearn.data.sources.source import Masks, Source
 from homelearn.data.sources.trees import ARCHIVE_SUFFIX, Tree
-from homelearn.errors import HomelearnError
+from homelearn.errors import HomelearnError, NotImages
 
 # WordNet's classes, such as n01440764, have longer numbers.
 _NUMBERED = re.compile(r"((?:.*?\D)??)(\d{1,7})([ _-]of[ _-]\d+)?")
@@ -28,8 +28,9 @@ _BEFORE_CLASS = re.compile(r".*(class|label|category|type|grade|level|stage|digi
 def tree_source(tree: Tree, images: list[str], left_out: dict[str, LeftOut]) -> Source:
     """With the labels and splits of its folders alone."""
     if not images:
-        content = f"It has only {some_of(tree.names, 3)}." if tree.names else "It is empty."
-        raise HomelearnError(f"{tree.path} holds no images. {content}")
+        if not tree.names:
+            raise HomelearnError(f"{tree.path} holds no images. It is empty.")
+        raise NotImages(f"{tree.path} holds no images. It has only {some_of(tree.names, 3)}.")
     is_sharded = tree.archives and tree.path.is_dir()
     shards = _shards([archive.name for archive in tree.archives])
     layout = read_layout([_as_folders(name, shards) for name in images] if is_sharded else images)

@@ -23,7 +23,7 @@ from homelearn.data.sources.trees import (
     list_files,
     shards_tree,
 )
-from homelearn.errors import HomelearnError
+from homelearn.errors import HomelearnError, NotImages
 
 _Opened = tuple[Source, Labeller | None]
 
@@ -86,7 +86,7 @@ def _from_file(path: Path) -> Source:
     images, _ = sort_files(alone)
     if images:
         return tree_source(alone, images, {})
-    raise HomelearnError(
+    raise NotImages(
         f"{path} is not a folder of images, an archive, a label table (.csv), an array "
         "(.npy, .npz, .h5), or a parquet file with an image column."
     )
