@@ -36,7 +36,7 @@ def retrained(run: Run, options: dict) -> Adapter:
         choices, replace(run.settings, run=choices.run), manifest.images
     )
     assembly = assemble_adapter(run, settings, Hardware(torch.device("cpu")))
-    with seeded_torch(0, "control"):
+    with seeded_torch(settings.loop.seed, "control"):
         assembly.encoder.adapter.mlp.load_state_dict(
             Adapter(manifest.adapted.adapter).mlp.state_dict()
         )
@@ -52,13 +52,19 @@ def three_scores(
     return [scores.knn_top1, scores.linear_top1, scores.few_labels_top1["5"]]
 
 
-def controls(run: Run, data: Path) -> dict[str, dict]:
-    """Each grid's winner has the best sum of the three scores on a fifth of the training images."""
+def whitened_features(run: Run, data: Path) -> tuple[torch.Tensor, torch.Tensor, torch.Tensor]:
+    """What the adapter's MLP takes, with the labels, and which images are of the test split."""
     embedded, adapter = homelearn.embed(run, data), homelearn.load(run).adapter
     unrotated = torch.from_numpy(embedded.embeddings) @ adapter.rotation.T
     whitened = torch.nn.functional.normalize(unrotated[:, : adapter.spec.whitened_width])
     _, labels = number_classes(embedded.labels)
-    is_test = torch.from_numpy(np.array(embedded.splits) == "test")
+    return whitened, labels, torch.from_numpy(np.array(embedded.splits) == "test")
+
+
+def controls(run: Run, data: Path) -> dict[str, dict]:
+    """Each grid's winner has the best sum of the three scores on a fifth of the training images."""
+    adapter = homelearn.load(run).adapter
+    whitened, labels, is_test = whitened_features(run, data)
     is_validation = torch.from_numpy(assign_folds(labels[~is_test].numpy()) == 0)
 
     def validation_score(tried: tuple[dict, torch.Tensor]) -> float:

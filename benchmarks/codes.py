@@ -16,6 +16,7 @@ from shared_sets import FIVE, Set, run_parts
 from sklearn.naive_bayes import BernoulliNB
 
 from homelearn.commands.coding import HIDDEN_UNITS, NEIGHBOURS
+from homelearn.embeddings.rows import Embeddings
 from homelearn.estimators import FactorialCode, PredictabilityMinimization
 from homelearn.moments import moment_energy
 from homelearn.tasks.unit_rows import UnitRows
@@ -32,18 +33,26 @@ CODERS = {
 }
 
 
+class Retrieval:
+    def __init__(self, stored: Embeddings, asked: Embeddings) -> None:
+        units = UnitRows(stored.embeddings)
+        self.rows = units[:].numpy()
+        self.queries = UnitRows(asked.embeddings, units.centre)[:].numpy()
+        self._truth = torch.from_numpy(self.queries @ self.rows.T).topk(TRUE_NEIGHBOURS).indices
+        self._is_same = torch.from_numpy(np.array(asked.labels)[:, None] == np.array(stored.labels))
+        self._ties = torch.rand(self._is_same.shape, generator=torch.Generator().manual_seed(0))
+
+    def scores(self, similarities: np.ndarray) -> list[float]:
+        """Neighbour recall and class precision."""
+        found = (torch.from_numpy(similarities) + 1e-4 * self._ties).topk(RETURNED).indices
+        recall = (self._truth[:, :, None] == found[:, None]).any(2).float().mean()
+        return [100 * float(recall), 100 * float(self._is_same.gather(1, found).float().mean())]
+
+
 def at_bits(own: Set, bits: int) -> dict[str, list[float]]:
     train, test = own.embedded("train"), own.embedded("test")
-    rows = (units := UnitRows(train.embeddings))[:].numpy()
-    queries = UnitRows(test.embeddings, units.centre)[:].numpy()
-    truth = torch.from_numpy(queries @ rows.T).topk(TRUE_NEIGHBOURS).indices
-    is_same_class = torch.from_numpy(np.array(test.labels)[:, None] == np.array(train.labels))
-    ties = torch.rand(is_same_class.shape, generator=torch.Generator().manual_seed(0)) * 1e-4
-
-    def retrieved(similarities: np.ndarray) -> list[float]:
-        found = (torch.from_numpy(similarities) + ties).topk(RETURNED).indices
-        recall = (truth[:, :, None] == found[:, None]).any(2).float().mean()
-        return [100 * float(recall), 100 * float(is_same_class.gather(1, found).float().mean())]
+    retrieval = Retrieval(train, test)
+    rows, queries, retrieved = retrieval.rows, retrieval.queries, retrieval.scores
 
     def judged(encode) -> list[float]:
         stored, asked = (

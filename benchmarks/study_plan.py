@@ -15,6 +15,7 @@ SEEDS = (0, 1, 2)
 ORDER_2, ORDER_3, BARLOW = "HOME, order 2", "HOME, orders 2 and 3", "Barlow Twins"
 # These three differ only in the moments that they constrain.
 CONTROLLED = (ORDER_3, ORDER_2, BARLOW)
+REPEATS = "HOME, with repeats"
 MATCHED = "HOME, order 2, weight matched"
 
 
@@ -30,6 +31,10 @@ GRIDS = {
     "PM": _grid("pm", "predictability", [0.25, 0.5, 1, 2]),
     ORDER_2: _grid("home", "weight", [[5], [10], [20], [40]], orders=[2]),
     ORDER_3: _grid("home", "weight", [[10, 2], [20, 2], [20, 5], [40, 2]], orders=[2, 3]),
+    REPEATS: [
+        *_grid("home", "weight", [[20, 5], [40, 2]], orders=[2, 3], repeats=True),
+        *_grid("home", "weight", [[20, 2, 2], [40, 2, 1]], orders=[2, 3, 4], repeats=True),
+    ],
 }
 UNTUNED = ("w-mse", "dcl", "moco", "nnclr", "simsiam", "byol", "swav", "dino")
 LONG, SMALL_BATCH = "Five times as long", "A quarter of the batch"
