@@ -7,6 +7,7 @@ import shutil
 
 import numpy as np
 import pytest
+import torch
 from images import photographs, read_rows, save
 from parts import SIZE, plates, write_mvtec
 from PIL import Image
@@ -138,6 +139,13 @@ def test_the_export_gives_the_same_verdicts(is_tiled, quick, tmp_path, monkeypat
     assert scores == pytest.approx(found.scores, rel=1e-3)
     assert maps[3].max() == pytest.approx(found.maps[3].max(), rel=1e-3)
     assert len(maps[3]) == (2 if is_tiled else len(found.maps[3]))
+
+
+def test_a_score_that_is_no_number_fails(model):
+    loaded = homelearn.load(model)
+    pixels = torch.from_numpy(loaded.framing.read(plates(1)[0]).tiles)
+    _, failed, _ = loaded(torch.cat([pixels, pixels * torch.nan]))
+    assert failed.tolist() == [False, True]
 
 
 def test_copies_and_groups_count_once(quick, tmp_path):

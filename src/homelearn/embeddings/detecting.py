@@ -54,7 +54,8 @@ class Detector(nn.Module):
     def forward(self, images: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         maps = self.surprise(self.encoder(images))
         scores, shown = self._joined(scores_of(maps), maps)
-        return scores, scores > 1, shown
+        # A score that is NaN must not pass.
+        return scores, ~(scores <= 1), shown
 
     def _joined(self, scores: Tensor, maps: Tensor) -> tuple[Tensor, Tensor]:
         """The layout's map is coarse, so it shows only for an image that it alone fails."""

@@ -167,7 +167,7 @@ def _against_labels(
     area = auroc(scores[are_good], scores[~are_good])
     by_kind = {}
     for kind in sorted(set(labels), key=lambda name: (not is_good(name), name)):
-        failed = scores[labels == kind] > 1
+        failed = ~(scores[labels == kind] <= 1)
         limits = interval(failed, groups[labels == kind])
         by_kind[kind] = KindScore(count=len(failed), failed=percent(failed), interval=limits)
     counts = (effective_count(groups[flags], None) for flags in (are_good, ~are_good))
