@@ -141,5 +141,11 @@ def test_links(page):
             ]
 
 
+def test_the_separation_example(cli):
+    names = run_page("separating.md", cli)
+    correlations = np.corrcoef(names["sources"].T, names["found"].T)[:3, 3:]
+    assert np.abs(correlations).max(1).min() > 0.999
+
+
 def test_the_factorial_code_example(cli):
     assert len({tuple(row) for row in run_page("factorial-codes.md", cli)["bits"]}) == 16
