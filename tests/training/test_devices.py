@@ -113,3 +113,20 @@ def test_out_of_memory_halves_an_embedding_batch_and_says_what_to_lower(run, tmp
     np.testing.assert_allclose(homelearn.load(run).embed(IMAGES), expected, atol=1e-4)
     with pytest.raises(HomelearnError, match="--batch-size 6 or a lower --image-size"):
         homelearn.train(IMAGES, tmp_path, **QUICK)
+
+
+def test_a_compiled_encoder_is_one_graph_that_never_touches_the_host(tmp_path, monkeypatch):
+    """CUDA graphs can replay neither a copy from the host nor the pinning of its memory."""
+    kinds = set()
+
+    def note(graph, _):
+        values = [node.meta.get("example_value") for node in graph.graph.nodes]
+        kinds.update(value.device.type for value in values if isinstance(value, torch.Tensor))
+        return graph
+
+    options = QUICK | {"recipe": "fast-cifar10", "epochs": 0}
+    encoder = homelearn.train(IMAGES[:12], tmp_path, **options).encoder(for_training=True)
+    monkeypatch.setattr(devices, "send", None)
+    compiled = torch.compile(encoder.to("meta").train(), backend=note, fullgraph=True)
+    compiled(torch.empty(4, 3, 32, 32, device="meta"))
+    assert kinds == {"meta"}

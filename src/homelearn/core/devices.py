@@ -90,6 +90,7 @@ def send(tensor: Tensor, device: torch.device) -> Tensor:
 def constants(values: Sequence[Sequence[float]], like: Tensor) -> Tensor:
     """On the device of `like`, and of its type."""
     if torch.compiler.is_compiling():
-        # The graph keeps them on the device. It could not pin memory, nor replay a copy.
-        return torch.tensor(values, dtype=like.dtype, device=like.device)
+        # A graph can neither pin memory nor replay a copy from the host. These become literals.
+        scalars = [like.new_full((), value) for row in values for value in row]
+        return torch.stack(scalars).view(len(values), -1)
     return send(torch.tensor(values, dtype=like.dtype), like.device)

@@ -74,7 +74,7 @@ def most_likely(signals: Floats, start: Floats, most_iterations: int, tolerance:
     count, samples = signals.shape
     matrix = start
     rate = 1.0
-    move = np.zeros((count, count))
+    move: Floats = np.zeros((count, count))
     for iteration in range(1, most_iterations + 1):
         y = matrix.astype(np.float32) @ signals
         scores, information = fitted_scores(y)
