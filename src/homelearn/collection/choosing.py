@@ -75,8 +75,9 @@ def _without_copies(labels: Labels, indices: Indices) -> Indices:
         near = nearest(rows[indices], labelled, _NEAREST_LABELLED).indices.unique().numpy()
         start = len(near)
         features = torch.cat([labels.rows[near], features])
-        if fingerprints is not None:
-            fingerprints = np.concatenate([labels.fingerprints(near), fingerprints])
+        of_labelled = labels.fingerprints(near)
+        if of_labelled is not None and fingerprints is not None:
+            fingerprints = np.concatenate([of_labelled, fingerprints])
     positions = start + np.arange(len(indices))
     is_first_of_its_group = find_copies(features, fingerprints)[positions] == positions
     new: Indices = indices[is_first_of_its_group]

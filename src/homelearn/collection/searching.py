@@ -69,7 +69,7 @@ class Neighbours:
             hits = self.nearest(row, wanted)
             indices = [hit.image for hit in hits]
             fingerprints = self.collection.fingerprints(indices)
-            if reader:
+            if reader and fingerprints is not None:
                 of_query = reader.fingerprinter.read(item)
                 fingerprints = np.concatenate([of_query[None], fingerprints])
             firsts = find_copies(torch.cat([row[None], self.rows.raw(indices)]), fingerprints)

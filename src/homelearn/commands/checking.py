@@ -96,7 +96,7 @@ def check(
             SuspectLabel(path=paths[index], label=str(labels[index]), suggested=other)
             for index, other in flaws.suspects.items()
         ],
-        unreadable=[collection.source.names[index] for index in unreadable],
+        unreadable=[collection.source.names[index] for index in unreadable.tolist()],
         compared_pixels=collection.reader is not None,
     )
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, Self, TypeVar, cast
+from typing import Any, Self, cast
 
 import torch
 import torch.distributed as dist
@@ -10,8 +10,6 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from homelearn.errors import HomelearnError, shared
-
-T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -64,14 +62,14 @@ class Ranks:
         dist.all_reduce(votes)
         return [vote > 0 for vote in votes.tolist()]
 
-    def from_all(self, value: T) -> list[T]:
+    def from_all[T](self, value: T) -> list[T]:
         """Each process's value, in their order."""
         values: list[Any] = [value] * self.count
         if self.count > 1:
             dist.all_gather_object(values, value)
         return values
 
-    def from_first(self, work: Callable[[], T]) -> T:
+    def from_first[T](self, work: Callable[[], T]) -> T:
         """Do `work` in the first process alone. All get its result, or its error."""
         if self.count == 1:
             return work()

@@ -6,15 +6,12 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field
 from itertools import islice
-from typing import TypeVar
 
 from homelearn.core.messages import log, track
 from homelearn.core.text import printable
 from homelearn.data.images.raster import Raster, UnreadableImage
 from homelearn.data.sources.source import Source
 from homelearn.errors import HomelearnError
-
-T = TypeVar("T")
 
 MOST_UNREADABLE = 0.1
 _IMAGES_A_TASK = 16
@@ -50,7 +47,7 @@ class Skipped:
             )
 
 
-def attempt_each(
+def attempt_each[T](
     source: Source,
     indices: Sequence[int],
     work: Callable[[object], T],
@@ -95,7 +92,7 @@ def _chunk(items: Iterator[object], most: int) -> list[object]:
     return chunk
 
 
-def read_each(
+def read_each[T](
     source: Source,
     indices: Sequence[int],
     work: Callable[[object], T],
@@ -114,7 +111,7 @@ def read_each(
         log.warning(f"Skipped {len(skipped.reasons)} of {skipped.total} images as unreadable.")
 
 
-def read_batches(
+def read_batches[T](
     source: Source, indices: Sequence[int], work: Callable[[object], T], skipped: Skipped, size: int
 ) -> Iterator[tuple[list[int], list[T]]]:
     results = read_each(source, indices, work, skipped)

@@ -97,7 +97,7 @@ class _Glance:
 
 def survey(source: Source, indices: Sequence[int], axes: Axes = "auto") -> Survey:
     chosen = generator(0, "survey").permutation(len(indices))[:SAMPLE_SIZE]
-    drawn = sorted(indices[i] for i in chosen)
+    drawn = sorted(indices[i] for i in chosen.tolist())
     results = list(attempt_each(source, drawn, partial(_glance, axes=axes)))
     glances = [result for _, result in results if isinstance(result, _Glance)]
     if not glances:

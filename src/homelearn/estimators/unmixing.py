@@ -89,7 +89,7 @@ def most_likely(signals: Floats, start: Floats, most_iterations: int, tolerance:
             rate = min(1.0, rate * _RECOVERY)
             momentum = _MOMENTUM if iteration > _PLAIN_STEPS else 0
             move = rate * step + momentum * move
-        move *= _LONGEST_MOVE / max(np.abs(move).max(), _LONGEST_MOVE)
+        move *= _LONGEST_MOVE / max(float(np.abs(move).max()), _LONGEST_MOVE)
         matrix = matrix - move @ matrix
         matrix /= np.linalg.norm(matrix, axis=1, keepdims=True)
         squared_errors = samples * np.vecdot(step, gradient).max() / count

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import replace
-from typing import TypeVar, cast
+from typing import cast
 
 import msgspec
 import torch
@@ -57,8 +57,6 @@ MOST_CLUSTERS_SHOWN = 20
 MOST_MAPPED = 1000
 _VIEWS_A_BATCH = 16
 _CPU = torch.device("cpu")
-
-T = TypeVar("T")
 
 
 def raw_pixels(manifest: Manifest, most_side: int = 32) -> Encoder:
@@ -176,7 +174,7 @@ def _scores(
     trained_outcomes = outcomes[0]
     trained, initial, raw = (outcome.scores(holdout.groups) for outcome in outcomes)
 
-    def by_features(column_of: Callable[[Scores], ByMeasure[T]]) -> ByFeatures[T]:
+    def by_features[T](column_of: Callable[[Scores], ByMeasure[T]]) -> ByFeatures[T]:
         is_pretrained = images.manifest.published is not None
         return ByFeatures(
             trained=column_of(trained),

@@ -96,10 +96,11 @@ def look_at(source: Source, indices: list[int], framing: Framing) -> GoodSet:
         thumbnails.append(F.adaptive_avg_pool2d(whole, (rows, columns)))
         middles.append(F.adaptive_avg_pool2d(whole[:, top:-top, left:-left], (rows, columns)))
     distinct = generator(0, "good").permutation(np.unique(digests, return_index=True)[1])
-    pictures = torch.stack(thumbnails)[distinct]
+    pictures = torch.stack([thumbnails[place] for place in distinct])
     named = [source.groups[read[place]] if source.groups else None for place in distinct]
     # Two parts of one product may look like copies from afar, so their middles must too.
-    looks = np.stack([_near_copies(pictures), _near_copies(torch.stack(middles)[distinct])], 1)
+    closer = torch.stack([middles[place] for place in distinct])
+    looks = np.stack([_near_copies(pictures), _near_copies(closer)], 1)
     _, first, first_of = np.unique(looks, return_index=True, return_inverse=True, axis=0)
     firsts = merged_groups(first[first_of], named)
     order = np.argsort(firsts != np.arange(len(firsts)), kind="stable")
@@ -120,7 +121,8 @@ def _near_copies(thumbnails: Tensor) -> Indices:
     are_variants = (2 * sizes > len(copies)) | (len(firsts) <= _MOST_VARIANTS)
     for first in firsts[are_variants]:
         members = np.flatnonzero(copies == first)
-        copies[members] = members[_first_copies(thumbnails[members] - thumbnails[members].mean(0))]
+        alike = thumbnails[members.tolist()]
+        copies[members] = members[_first_copies(alike - alike.mean(0))]
     return copies
 
 

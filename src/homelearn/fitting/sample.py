@@ -55,7 +55,8 @@ class Sample:
         size = max(fewest, min(MOST_IMAGES, affordable))
         order = generator(0, "sample").permutation(len(cache))
         # Where labels are few, they get half of the sample before chance decides the rest.
-        is_labelled = np.array([source.labels[index] is not None for index in cache.kept[order]])
+        shuffled = cache.kept[order].tolist()
+        is_labelled = np.array([source.labels[index] is not None for index in shuffled])
         is_preferred = is_labelled & (is_labelled.cumsum() <= size // 2)
         drawn = np.argsort(~is_preferred, kind="stable")[:size]
         rows = order[np.sort(drawn)].tolist()

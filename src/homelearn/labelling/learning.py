@@ -4,7 +4,7 @@ import threading
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -20,8 +20,6 @@ from homelearn.labelling.missing import Missing
 from homelearn.tasks.flaws import NEIGHBOURS, suspect_labels
 from homelearn.tasks.index import neighbour_graph
 from homelearn.tasks.unit_rows import Indices
-
-T = TypeVar("T")
 
 # Among few labels a class, which are chosen for being hard, a small lead of another class says
 # little. With many, the margin fades to `check`'s, which is 0.
@@ -126,7 +124,7 @@ class Learner:
         self._lesson: Lesson | None = None
         self._lock = threading.Lock()
 
-    def ask(self, question: Callable[[Lesson], T]) -> T:
+    def ask[T](self, question: Callable[[Lesson], T]) -> T:
         """Labels that come in a burst wait for one fit, and share the next."""
         with self._lock:
             lesson = self._current()

@@ -3,7 +3,7 @@
 import threading
 from collections.abc import Callable
 from functools import cache
-from typing import Any, TypeVar
+from typing import Any
 
 from homelearn.collection.images import Collection
 from homelearn.collection.searching import Neighbours
@@ -15,8 +15,6 @@ from homelearn.labelling.missing import Missing
 from homelearn.reports.pictures import Display
 from homelearn.tasks.clusters import cluster_members, find_clusters
 from homelearn.tasks.neighbours import MOST_LAID_OUT, map_of_all
-
-T = TypeVar("T")
 
 SIMILAR = 200
 
@@ -67,7 +65,7 @@ class Overview:
         return {"x": x, "y": y, "laid_out": min(len(x), MOST_LAID_OUT)}
 
 
-def _once(work: Callable[[], T]) -> Callable[[], T]:
+def _once[T](work: Callable[[], T]) -> Callable[[], T]:
     """Tabs that ask together wait for one result."""
     lock = threading.Lock()
     remembered = cache(work)

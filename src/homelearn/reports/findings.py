@@ -3,19 +3,18 @@
 An image is known by its index in the run's sample. The stored names are part of the format.
 """
 
-from typing import Annotated, Any, Generic, Self, TypedDict, TypeVar
+from typing import Annotated, Any, Self, TypedDict
 
 import msgspec
 from msgspec import Meta, Struct, field
 
 from homelearn.reports.baselines import PUBLISHED, UNTRAINED, Baseline
 
-T = TypeVar("T")
 Count = Annotated[int, Meta(ge=1)]
 Interval = Annotated[list[float], Meta(min_length=2, max_length=2)]
 
 
-class ByMeasure(Struct, Generic[T], frozen=True, kw_only=True, omit_defaults=True):
+class ByMeasure[T](Struct, frozen=True, kw_only=True, omit_defaults=True):
     """Top-5 needs more than five classes, and five labels a class need that many."""
 
     knn_top1: T = field(name="kNN")
@@ -30,7 +29,7 @@ class ByMeasure(Struct, Generic[T], frozen=True, kw_only=True, omit_defaults=Tru
         return values
 
 
-class ByFeatures(Struct, Generic[T], frozen=True, kw_only=True, omit_defaults=True):
+class ByFeatures[T](Struct, frozen=True, kw_only=True, omit_defaults=True):
     """The run began either from published weights or untrained."""
 
     trained: ByMeasure[T] = field(name="Trained")

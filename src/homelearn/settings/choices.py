@@ -8,7 +8,7 @@ from collections.abc import Container, Mapping, Sequence
 from dataclasses import replace
 from importlib import resources
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import tomli_w
 
@@ -18,8 +18,6 @@ from homelearn.errors import HomelearnError
 from homelearn.methods.options import PAPER_VARIANTS
 from homelearn.settings.sections import OPTIONS, SECTIONS, RunOptions, Settings, foreign_options
 from homelearn.training.options import RuntimeOptions
-
-S = TypeVar("S", bound=Section)
 
 
 class Choices:
@@ -50,7 +48,7 @@ class Choices:
     def get(self, name: str, default: object) -> object:
         return self._chosen.get(name, default)
 
-    def over(self, defaults: S) -> S:
+    def over[S: Section](self, defaults: S) -> S:
         chosen = {name: self._chosen[name] for name in options_of(defaults) if name in self}
         return replace(defaults, **chosen)  # type: ignore[type-var]
 

@@ -67,7 +67,8 @@ def merged_groups(copies: Indices, groups: Sequence[str | None]) -> Indices:
     firsts: dict[str | None, int] = {}
     first_of = [i if name is None else firsts.setdefault(name, i) for i, name in enumerate(groups)]
     indices = np.arange(len(copies))
-    return _components(np.concatenate([[indices, copies], [indices, first_of]], 1), len(copies))
+    edges = np.stack([np.tile(indices, 2), np.concatenate([copies, np.array(first_of, np.int64)])])
+    return _components(edges, len(copies))
 
 
 def members(copies: Indices) -> list[list[int]]:

@@ -50,7 +50,8 @@ class Tally:
 
     @property
     def recalls(self) -> Values:
-        return (self.right + 1e-9) / (self.counts + 1e-9)
+        recalls: Values = (self.right + 1e-9) / (self.counts + 1e-9)
+        return recalls
 
 
 class Tallier:

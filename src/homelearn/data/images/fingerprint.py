@@ -36,7 +36,7 @@ def fingerprint(stored: Pixels) -> Pixels:
     planes -= planes.min()
     record["contrast"] = planes.std((1, 2)).max()
     record["digest"] = digest_of(stored)
-    stretched = planes * (255 / max(planes.max(), 1e-30))
+    stretched = planes * (255 / np.maximum(planes.max(), 1e-30))
     three_bands = stretched[np.arange(3) % len(planes)]
     # Storing them as bytes truncates, so adding a half rounds.
     record["thumbnail"] = three_bands + 0.5

@@ -66,7 +66,9 @@ def _levels(samples: Pixels) -> _Levels:
     # The ground of a dark image may have been subtracted, which leaves noise around 0.
     has_grain = (noise > np.maximum(_GRAIN_SHARE * level, _LEAST_GRAIN * step)) & (noise < level)
     grey = cells.mean(0)
-    return _Levels(grey.min(), grey.max(), grey.mean(), variation, any(has_shapes | has_grain))
+    return _Levels(
+        grey.min(), grey.max(), grey.mean(), float(variation), any(has_shapes | has_grain)
+    )
 
 
 def _pixel_noise(bands: Pixels) -> Pixels:

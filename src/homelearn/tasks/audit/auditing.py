@@ -77,7 +77,7 @@ def audit_sample(sample: Sample, seed: int = 0, most_features: int = MOST_FEATUR
     dead_names = [names[index] for index in is_dead.nonzero()[:, 0].tolist()]
     z = _standardised(values[:, live])
     drawn = np.sort(rng.permutation(len(live))[:most_features])
-    tested = z[:, drawn]
+    tested = z[:, drawn.tolist()]
     # Shuffles cost rows² × features each, and there are hundreds.
     most_shuffled_rows = 2000 if len(drawn) <= 128 else 1000
     shuffled = _standardised(tested[:most_shuffled_rows].double())
