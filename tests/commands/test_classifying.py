@@ -60,16 +60,16 @@ def test_select_wastes_no_label_on_a_copy(run, tmp_path):
 
 def test_the_walk_ends_in_a_model_that_answers_alike_everywhere(cli, own, tmp_path, monkeypatch):
     images, model = write_classes(tmp_path / "images", 12, seed=4), tmp_path / "model"
-    # Five a class, as the guide advises. With three, the limits for outliers widen for the few
-    # labels, and this blank is just within them. test_outliers.py checks so few on many draws.
+    # Five a class, as the guide advises.
     assert cli("select", own, images, "--count", 15, "--out", tmp_path / "todo.csv")[0] == 0
     assert (tmp_path / "todo.html").read_text().count("<img") == 15
     labels = fill_in(tmp_path / "todo.csv", tmp_path / "elsewhere" / "done.csv")
-    save(images / "blank.png", np.zeros((16, 16, 3), np.uint8))
+    noise = np.random.default_rng(0).integers(2, size=(16, 16, 3), dtype=np.uint8)
+    save(images / "noise.png", 255 * noise)
     flags = ["--labelled", labels, "--out", tmp_path / "p.csv", "--save", model, "--json"]
     status, out, _ = cli("predict", own, images, *flags)
     first, *rest = rows = read_rows(tmp_path / "p.csv")
-    assert (status, len(rows), first["path"], first["familiar"]) == (0, 22, "blank.png", "no")
+    assert (status, len(rows), first["path"], first["familiar"]) == (0, 22, "noise.png", "no")
     assert all(row["path"].startswith(row["class"]) for row in rest)
     # Clopper and Pearson's lower end for 15 right of 15 is 0.025 ** (1 / 15), or 78%.
     assert json.loads(out)["accuracy_interval"] == [pytest.approx(75, abs=4), 100]

@@ -90,7 +90,7 @@ def test_the_probe_is_scikit_learns_logistic_regression(count, features):
     x, labels = blobs(count, 3, features, spread=3)
     spread = x.std(0, correction=0)
     scaled = ((x - x.mean(0)) / (spread + 0.1 * spread.mean())).numpy()
-    reference = LogisticRegression(C=1 / (probe.PRIOR * features), tol=1e-8).fit(scaled, labels)
+    reference = LogisticRegression(alpha=probe.PRIOR * features, tol=1e-8).fit(scaled, labels)
     ours = probe.ProbeFitter(x).fit(x, labels, 3)(x).softmax(1)
     np.testing.assert_allclose(ours, reference.predict_proba(scaled), atol=5e-3)
 
