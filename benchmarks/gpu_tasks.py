@@ -118,7 +118,7 @@ class Tasks:
     def step(self) -> str:
         flags = ["--only=resnet18", "--against", "bare", "compiled"]
         if self.rehearse:
-            flags = ["--only=small", "--batch-size=4", "--against", "bare", "lightly"]
+            flags = ["--only=small", "--batch-size=4", "--against=bare"]
         return self._python("benchmarks/step.py", f"--device={self.device}", *flags)
 
     def pace(self) -> str:

@@ -31,11 +31,12 @@ GRIDS = {
     "PM": _grid("pm", "predictability", [0.25, 0.5, 1, 2]),
     ORDER_2: _grid("home", "weight", [[5], [10], [20], [40]], orders=[2]),
     ORDER_3: _grid("home", "weight", [[10, 2], [20, 2], [20, 5], [40, 2]], orders=[2, 3]),
-    REPEATS: [
-        *_grid("home", "weight", [[20, 5], [40, 2]], orders=[2, 3], repeats=True),
-        *_grid("home", "weight", [[20, 2, 2], [40, 2, 1]], orders=[2, 3, 4], repeats=True),
-    ],
 }
+REPEATS_GRID = [
+    *_grid("home", "weight", [[20, 5], [40, 2]], orders=[2, 3], repeats=True),
+    *_grid("home", "weight", [[20, 2, 2], [40, 2, 1]], orders=[2, 3, 4], repeats=True),
+]
+_EVERY_GRID = GRIDS | {REPEATS: REPEATS_GRID}
 UNTUNED = ("w-mse", "dcl", "moco", "nnclr", "simsiam", "byol", "swav", "dino")
 LONG, SMALL_BATCH = "Five times as long", "A quarter of the batch"
 BATCH_SIZE = 256
@@ -67,11 +68,11 @@ class Trial:
     @property
     def is_scored_on_test(self) -> bool:
         """Whatever could inform a choice is scored on validation images."""
-        return self.part in ("test", "fashion", "untuned")
+        return self.part in ("test", "repeats", "fashion", "untuned")
 
     @property
     def is_audited(self) -> bool:
-        return self.part == "test" or self.name.partition(":")[0] in (LONG, *WEIGHTS)
+        return self.part in ("test", "repeats") or self.name.partition(":")[0] in (LONG, *WEIGHTS)
 
 
 def trials(results: Results) -> Iterator[Trial]:
@@ -97,16 +98,28 @@ def trials(results: Results) -> Iterator[Trial]:
         # The paper's own claim deserves more than one seed.
         for seed in SEEDS if title == PAPER else SEEDS[:1]:
             yield from _with_control(title, options, seed).values()
+    yield from _repeats(results)
 
 
 def best_options(results: Results, name: str) -> Options | None:
     """The method's winner on validation images, once all four have run."""
     scores = [_mean_linear(results, [trial]) for trial in _tuning(name)]
-    return None if None in scores else GRIDS[name][scores.index(max(scores))]
+    return None if None in scores else _EVERY_GRID[name][scores.index(max(scores))]
 
 
 def _tuning(name: str) -> list[Trial]:
-    return [Trial("tuning", f"{name}, setting {n}", each) for n, each in enumerate(GRIDS[name], 1)]
+    grid = _EVERY_GRID[name]
+    return [Trial("tuning", f"{name}, setting {n}", each) for n, each in enumerate(grid, 1)]
+
+
+def _repeats(results: Results) -> Iterator[Trial]:
+    """The control runs beside it, so that both have one machine and one precision."""
+    yield from _tuning(REPEATS)
+    if winner := best_options(results, REPEATS):
+        control = without_order_3(winner) | {"repeats": False}
+        for seed in SEEDS:
+            yield Trial("repeats", REPEATS, winner, seed)
+            yield Trial("repeats", MATCHED, control, seed)
 
 
 def _tuned_and_tested(results: Results, names: Sequence[str]) -> list[Trial]:

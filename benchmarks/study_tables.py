@@ -24,6 +24,7 @@ MEASURES = {"linear_top1": "Linear", "knn_top1": "kNN"}
 DATA = {"test": "CIFAR-10", "fashion": "Fashion-MNIST"}
 TITLES = {
     "test": "CIFAR-10, tuned, on the test split",
+    "repeats": "CIFAR-10, with repeated indices, on the test split",
     "fashion": "Fashion-MNIST, with nothing retuned, on the test split",
     "untuned": "CIFAR-10, untuned, on the test split",
     "conditions": "Other conditions, on validation images",

@@ -18,7 +18,9 @@ from homelearn.training.muon import REFRESH_EVERY, Muon, orthogonaliser
 from homelearn.training.optimiser import rate_at
 from homelearn.training.options import OptimiserOptions
 
-every_method = pytest.mark.parametrize("case", CASES, ids=lambda case: " ".join(case.values()))
+every_method = pytest.mark.parametrize(
+    "case", CASES, ids=lambda case: " ".join(map(str, case.values()))
+)
 
 
 def test_the_command_offers_exactly_the_catalogue():

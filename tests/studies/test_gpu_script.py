@@ -74,6 +74,7 @@ def test_every_run_trains_and_its_results_are_enough_to_go_on(cli, tmp_path, mon
         return out
 
     monkeypatch.setattr(gpu_tasks.Tasks, "_homelearn", in_this_process)
+    monkeypatch.setattr("homelearn.fitting.lifecycle.write_report", lambda *_, **__: None)
     monkeypatch.setattr(gpu_tasks.huggingface_hub, "try_to_load_from_cache", lambda *_: None)
     data, out, work = write_classes(tmp_path / "data", 4), tmp_path / "out", tmp_path / "work"
     command = [str(data), str(out), "--work", str(work), "--rehearse", "--tasks"]

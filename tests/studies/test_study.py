@@ -40,8 +40,9 @@ def whole_plan(score):
 def test_every_method_is_tuned_alike_and_never_on_the_test_split():
     plan = whole_plan(lambda trial: {"linear_top1": 70 + ("setting 2" in trial.name)})
     assert Counter(trial.part for trial in plan if trial.part != "fashion") == {
-        "tuning": 24,
+        "tuning": 28,
         "test": 21,
+        "repeats": 6,
         "untuned": 8,
         "conditions": 24,
     }
@@ -49,7 +50,10 @@ def test_every_method_is_tuned_alike_and_never_on_the_test_split():
     for trial in plan:
         Choices({k: v for k, v in trial.options.items() if k != "variant"})
         assert trial.is_scored_on_test == (trial.part not in ("tuning", "conditions"))
-        if trial.name == MATCHED:
+        if trial.part == "repeats":
+            assert trial.options["weight"][0] == 40
+            assert trial.options["repeats"] == (trial.name != MATCHED)
+        elif trial.name == MATCHED:
             assert trial.options == {"method": "home", "orders": [2], "weight": [20]}
         elif trial.part in ("test", "fashion"):
             assert trial.options == GRIDS[trial.name][1]
