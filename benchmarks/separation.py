@@ -1,6 +1,6 @@
 """`IndependentComponents` beside scikit-learn's FastICA and Picard: their errors and their times.
 
-python benchmarks/separation.py [--parts sources wild large]
+python benchmarks/separation.py [--parts sources wild scarce large]
 """
 
 import argparse
@@ -99,6 +99,18 @@ def wild() -> None:
     print_table("Wild rows among 8 mixed sources", names, results)
 
 
+def scarce() -> None:
+    names = ["Ours", "FastICA"]
+    results = {
+        f"{kind}, {rows:,} rows": measured(
+            [mixture(list(KINDS[kind].values()), 32, rows, seed) for seed in SEEDS[:3]], names
+        )[None]
+        for kind in ("Sub-Gaussian", "Mixed")
+        for rows in (1000, 2000)
+    }
+    print_table("Few rows for 32 sources", names, results)
+
+
 def large() -> None:
     names = ["Ours", "FastICA"]
     results = {}
@@ -109,7 +121,7 @@ def large() -> None:
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (sources, wild, large)}
+    parts = {part.__name__: part for part in (sources, wild, scarce, large)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--parts", nargs="+", choices=parts, default=list(parts))
     # The peers do not converge on skewed sources, and say so each time.

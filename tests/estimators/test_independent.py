@@ -1,3 +1,5 @@
+from contextlib import nullcontext
+
 import numpy as np
 import pytest
 import torch
@@ -8,7 +10,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.estimator_checks import check_estimator
 
 from homelearn.estimators import IndependentComponents
-from homelearn.estimators.unmixing import FOURTH_WEIGHT, THIRD_WEIGHT
+from homelearn.estimators.rotations import FOURTH_WEIGHT, THIRD_WEIGHT
 from homelearn.moments import moment_energy
 
 pytestmark = pytest.mark.filterwarnings("error::sklearn.exceptions.ConvergenceWarning")
@@ -19,6 +21,7 @@ def fitted(rows, *arguments, **options):
     return IndependentComponents(*arguments, random_state=0, **options).fit(rows)
 
 
+@pytest.mark.filterwarnings("ignore:The rows span only")
 def test_it_passes_scikit_learns_checks():
     check_estimator(IndependentComponents(), on_skip=None)
 
@@ -67,13 +70,48 @@ def test_wild_rows_are_left_out_and_named(count, size):
     assert found.outliers_.tolist() == list(range(0, 3000, 50))
 
 
-@pytest.mark.parametrize("quiet", [0, 0.02])
-def test_rare_spikes_are_sources_and_not_wild(quiet):
-    def spikes(rng, count):
-        return rng.normal(size=count) * np.where(rng.random(count) < 0.01, 1, quiet)
+@pytest.mark.parametrize(("count", "share"), [(4, 0.02), (16, 0.04)])
+@pytest.mark.parametrize("columns", [slice(None), slice(1)])
+def test_a_code_for_missing_values_is_wild(count, share, columns):
+    rows, mixing = mixture(MIXED, count, 5000, seed=0)
+    missing = round(share * len(rows))
+    rows[:missing, columns] = -9999
+    found = fitted(rows)
+    assert leak(found.components_, mixing) < 0.07
+    assert found.outliers_[:missing].tolist() == list(range(missing))
 
-    rows, mixing = mixture([spikes], 3, 10_000, seed=0)
+
+@pytest.mark.parametrize(
+    ("count", "share", "quiet"),
+    [(3, 0.01, 0), (3, 0.01, 0.02), (4, 0.005, 0.003), (8, 0.01, 0.01), (16, 0.005, 0.003)],
+)
+@pytest.mark.parametrize("dense", [[], [KINDS["Mixed"]["uniform"]]])
+def test_rare_spikes_are_sources_and_not_wild(count, share, quiet, dense):
+    def spikes(rng, count):
+        return rng.normal(size=count) * np.where(rng.random(count) < share, 1, quiet)
+
+    rows, mixing = mixture([spikes, *dense], count, 10_000, seed=0)
     assert leak(fitted(rows).components_, mixing) < 0.05
+
+
+@pytest.mark.parametrize("kind", ["Laplace", "uniform"])
+def test_wild_rows_among_two_sources_never_pass_for_spikes(kind):
+    for seed in range(20):
+        rows, mixing = mixture([KINDS["Mixed"][kind]], 2, 4000, seed)
+        rows[:40] += 20 * rows.std(0) * np.random.default_rng(seed).normal(size=(40, 2))
+        assert leak(fitted(rows).components_, mixing) < 0.1
+
+
+def test_few_rows_for_many_sources_are_enough():
+    rows, mixing = mixture(list(KINDS["Sub-Gaussian"].values()), 64, 5000, seed=0)
+    assert leak(fitted(rows).components_, mixing) < 0.1
+
+
+@pytest.mark.parametrize("values", [(0, 1), (-1, 0, 0, 0, 0, 1)])
+def test_discrete_sources_even_with_a_gaussians_skewness_and_kurtosis(values):
+    for seed in range(5):
+        rows, mixing = mixture([lambda rng, count: rng.choice(values, count)], 4, 3000, seed)
+        assert leak(fitted(rows).components_, mixing) < 0.03
 
 
 def test_the_columns_units_and_the_seed_do_not_matter():
@@ -89,12 +127,13 @@ def test_the_columns_units_and_the_seed_do_not_matter():
 def test_fewer_sources_than_channels_are_found_and_give_the_rows_back(asked, dtype):
     rows, mixing = mixture(list(KINDS["Sub-Gaussian"].values()), 3, 2000, seed=0)
     sensors = np.random.default_rng(0).normal(size=(7, 3)) * (np.arange(7) > 0)[:, None]
-    readings = (rows @ sensors.T + 40.1).astype(dtype)
-    found = fitted(readings, asked)
+    readings = (rows @ sensors.T + 1000.1).astype(dtype)
+    with nullcontext() if asked else pytest.warns(UserWarning, match="span only 3 directions"):
+        found = fitted(readings, asked)
     sources = found.transform(readings)
     assert leak(found.components_[:3], sensors @ mixing) < 0.05
     np.testing.assert_allclose(sources.std(0), [1, 1, 1, 0, 0, 0, 0][:asked], atol=1e-4)
-    np.testing.assert_allclose(found.inverse_transform(sources), readings, atol=1e-4)
+    np.testing.assert_allclose(found.inverse_transform(sources), readings, atol=1e-3)
 
 
 def test_bad_input_is_named():

@@ -11,13 +11,10 @@ from sklearn.utils import Tags, check_array, check_random_state, check_scalar
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from homelearn.estimators.base import check_positive
+from homelearn.estimators.rotations import least_energy_rotation, most_negentropy_rotation
 from homelearn.estimators.sphering import Floats, Sphered, sphere, sphere_tame_rows
-from homelearn.estimators.unmixing import (
-    Unmixing,
-    is_within_error,
-    least_energy_rotation,
-    most_likely,
-)
+from homelearn.estimators.spikes import may_be_spikes, separates_as_well
+from homelearn.estimators.unmixing import Unmixing, most_likely
 
 _FLOATS = [np.float64, np.float32]
 
@@ -27,8 +24,9 @@ class IndependentComponents(ClassNamePrefixFeaturesOutMixin, TransformerMixin, B
 
     It whitens the rows, and takes the rotation with the least energy of orders 3 and 4 with
     repeated indices. That is the criterion of CuBICA (Blaschke and Wiskott 2004), which extends
-    JADE's (Cardoso and Souloumiac 1993). Newton steps on the likelihood then refine it, with a
-    density fitted to each source. A step costs O(rows·n_components²).
+    JADE's (Cardoso and Souloumiac 1993). A bounded contrast refines it, and then Newton steps on
+    the likelihood, with a density fitted to each source.
+    A step costs O(rows·n_components²).
 
     Args:
         n_components: Sources to find, among as many principal axes. None takes them all.
@@ -39,8 +37,8 @@ class IndependentComponents(ClassNamePrefixFeaturesOutMixin, TransformerMixin, B
 
     Attributes:
         components_: (n_components, features). The sources are `(X - mean_) @ components_.T`,
-            with variance 1, and the strongest first. Where the rows span fewer directions, the
-            last are zero.
+            with variance 1 over the rows that were fitted, and the strongest first. Where the
+            rows span fewer directions, the last are zero.
         mixing_: (features, n_components). Each column's largest entry is positive.
         mean_: Of the rows that were fitted.
         outliers_: The indices of the rows that were left out as wild.
@@ -72,18 +70,22 @@ class IndependentComponents(ClassNamePrefixFeaturesOutMixin, TransformerMixin, B
         rng = check_random_state(self.random_state)
 
         sphered, is_tame = sphere_tame_rows(X, count)
-        if not len(sphered.signals):
-            raise ValueError("All rows of X are the same, so it has no components.")
-        unmixing = self._refined(sphered, least_energy_rotation(sphered.signals, rng))
-        if self.refine and sphered.is_outweighed_by(X[~is_tame]):
-            # They may be the rare spikes of real sources. Then the other rows do not object.
+        rotation = self._rotation(sphered, rng)
+        if may_be_spikes(X[~is_tame], sphered, rotation, count):
             whole = sphere(X, count)
-            rotation = least_energy_rotation(whole.signals, rng)
-            for_tame = rotation @ whole.matrix @ sphered.inverse
-            is_alike = for_tame.shape == unmixing.matrix.shape
-            if is_alike and is_within_error(unmixing, for_tame, int(is_tame.sum())):
-                sphered, unmixing = whole, self._refined(whole, rotation)
+            of_whole = self._rotation(whole, rng)
+            if separates_as_well(of_whole @ whole.matrix, X[is_tame], sphered, rotation):
+                sphered, rotation = whole, of_whole
                 is_tame[:] = True
+        found = len(rotation)
+        if not found:
+            raise ValueError("All rows of X are the same, so it has no components.")
+        if found < count:
+            message = f"The rows span only {found} directions, so the other components are zero."
+            warnings.warn(message, stacklevel=2)
+        unmixing = Unmixing(rotation, iterations=0, has_converged=True)
+        if self.refine:
+            unmixing = most_likely(sphered.signals, rotation, self.max_iter, self.tol)
         if not unmixing.has_converged:
             warnings.warn(
                 f"The refinement did not settle in {self.max_iter} steps. The columns may not be "
@@ -99,10 +101,11 @@ class IndependentComponents(ClassNamePrefixFeaturesOutMixin, TransformerMixin, B
         self._n_features_out = count
         return self
 
-    def _refined(self, sphered: Sphered, rotation: Floats) -> Unmixing:
-        if not self.refine:
-            return Unmixing(rotation, np.ones(len(rotation)), iterations=0, has_converged=True)
-        return most_likely(sphered.signals, rotation, self.max_iter, self.tol)
+    def _rotation(self, sphered: Sphered, rng: np.random.RandomState) -> Floats:
+        if not len(sphered.signals):
+            return np.empty((0, 0))
+        rotation = least_energy_rotation(sphered.signals, rng)
+        return most_negentropy_rotation(sphered.signals, rotation) if self.refine else rotation
 
     def transform(self, X: Any) -> Floats:
         """The (samples, n_components) sources."""

@@ -1,5 +1,6 @@
 """Whitening a table, without the rows that are too wild to be a mix of its sources."""
 
+import math
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,6 +16,7 @@ WILD_SHARE = 0.05
 # their median.
 WILD_FACTOR = 6
 _MOST_ROUNDS = 5
+_ROWS_FOR_QUANTILES = 2000
 # A direction with less of the largest variance than this is rounding error.
 _LEAST_VARIANCE = 1e-13
 
@@ -27,10 +29,6 @@ class Sphered:
     inverse: Floats
     signals: Floats
     """(K, rows) in float32, uncorrelated and of variance 1."""
-
-    def is_outweighed_by(self, others: Floats) -> bool:
-        """Whether these other rows would add as much variance as one signal has."""
-        return bool(np.square((others - self.mean) @ self.matrix.T).sum() > self.signals.shape[1])
 
 
 def sphere(rows: Floats, count: int) -> Sphered:
@@ -45,13 +43,16 @@ def sphere(rows: Floats, count: int) -> Sphered:
         lengths = np.sqrt(np.vecdot(centred, centred))
         scale = np.where(lengths > 0, lengths, 1)
     variances, axes = _principal_axes(centred, scale)
-    least = max(_LEAST_VARIANCE, float(np.finfo(rows.dtype).eps) ** 2 * 1e3) * variances[-1]
+    mean = rows[0] + offset
+    # Rounding goes with a column's size, and not with its spread.
+    sizes = (np.abs(mean) / scale) ** 2 + variances[-1]
+    least = max(_LEAST_VARIANCE * variances[-1], np.finfo(rows.dtype).eps ** 2 * sizes.sum())
     leading = np.flatnonzero(variances > least)[::-1][:count]
     axes = axes[:, leading]
     spreads = np.sqrt(variances[leading])
     matrix = (axes / spreads).T / scale
     return Sphered(
-        mean=rows[0] + offset,
+        mean=mean,
         matrix=matrix,
         inverse=scale[:, None] * axes * spreads,
         signals=(matrix @ centred).astype(np.float32),
@@ -70,20 +71,30 @@ def _principal_axes(centred: Floats, scale: Floats) -> tuple[Floats, Floats]:
 
 def sphere_tame_rows(rows: Floats, count: int) -> tuple[Sphered, Mask]:
     """Also which rows those are. The wildest rows hide the others, so it takes several rounds."""
-    is_tame = np.ones(len(rows), bool)
-    sphered = sphere(rows, count)
+    is_tame = _are_near(_distances_by_column(rows))
+    sphered = sphere(rows if is_tame.all() else rows[is_tame], count)
     for _ in range(_MOST_ROUNDS):
-        distances = np.einsum("kn,kn->n", sphered.signals, sphered.signals)
-        ranks = [len(distances) // 2, int((1 - WILD_SHARE) * len(distances))]
-        median, high = np.partition(distances, ranks)[ranks]
-        is_near = distances <= high + WILD_FACTOR * (high - median)
+        is_near = _are_near(np.einsum("kn,kn->n", sphered.signals, sphered.signals))
         if is_near.all():
             break
-        fewer = is_tame.copy()
-        fewer[is_tame] = is_near
-        without = sphere(rows[fewer], count)
-        if len(without.matrix) < len(sphered.matrix):
-            # Those rows are all that there is of some source.
-            break
-        sphered, is_tame = without, fewer
+        is_tame[is_tame] = is_near
+        sphered = sphere(rows[is_tame], count)
     return sphered, is_tame
+
+
+def _distances_by_column(rows: Floats) -> Floats:
+    """Many equal wild rows, such as those of −9999, would shape a covariance and hide in it."""
+    sample = rows[:: math.ceil(len(rows) / _ROWS_FOR_QUANTILES)]
+    ranks = np.array([WILD_SHARE, 0.5, 1 - WILD_SHARE]) * len(sample)
+    low, median, high = np.sort(sample, axis=0)[ranks.astype(int)]
+    deviations = rows - median
+    deviations /= np.where(high > low, high - low, np.inf)
+    distances: Floats = np.einsum("nd,nd->n", deviations, deviations)
+    return distances
+
+
+def _are_near(squared_distances: Floats) -> Mask:
+    ranks = [len(squared_distances) // 2, int((1 - WILD_SHARE) * len(squared_distances))]
+    median, high = np.partition(squared_distances, ranks)[ranks]
+    are_near: Mask = squared_distances <= high + WILD_FACTOR * (high - median)
+    return are_near
