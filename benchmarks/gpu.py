@@ -23,7 +23,8 @@ FAILED, MORE_TO_DO = 1, 3
 
 def carry_out(tasks: Tasks, names: list[str]) -> int:
     failed, left = [], []
-    for name in names:
+    # What has failed before must not use up the time of the rest.
+    for name in sorted(names, key=lambda name: (tasks.out / f"{name}.failed").exists()):
         failure = tasks.out / f"{name}.failed"
         try:
             tasks.result(name)
@@ -72,6 +73,9 @@ def main(arguments: list[str]) -> int:
         training_seconds=given.training_seconds,
         rehearse=given.rehearse,
     )
+    longest = max(map(tasks.needed, given.tasks))
+    if longest >= 60 * given.minutes:
+        parser.error(f"The longest of these tasks needs --minutes over {longest / 60:.1f}.")
     return carry_out(tasks, given.tasks)
 
 

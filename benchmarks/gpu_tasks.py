@@ -6,6 +6,7 @@ import statistics
 import subprocess
 import sys
 import time
+import traceback
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -29,7 +30,7 @@ FAST = "fast-cifar10"
 ARMS = {
     "self-all": ["--orders=2,3", "--weight=40,2"],
     "order-2": ["--orders=2", "--weight=40"],
-    "repeats": ["--orders=2,3,4", "--weight=40,2,1", "--repeats"],
+    "repeats": ["--orders=2,3", "--weight=40,2", "--repeats"],
 }
 TRAINING_SECONDS = 300
 # About how many seconds each task takes on an H100. An arm takes its training's time besides.
@@ -57,12 +58,14 @@ class Tasks:
     def device(self) -> str:
         return "cpu" if self.rehearse else "cuda"
 
+    def needed(self, name: str) -> float:
+        return (PLAN | EXTRA)[name] + self.training_seconds * (name in ARMS)
+
     def result(self, name: str) -> str:
         """The saved one, if the task has run before."""
         file = self.out / f"{name}.txt"
         if not file.exists():
-            needed = (PLAN | EXTRA)[name] + self.training_seconds * (name in ARMS)
-            if not self.rehearse and time.monotonic() + needed > self.deadline:
+            if not self.rehearse and time.monotonic() + self.needed(name) > self.deadline:
                 raise OutOfTime
             print(f"== {name}", flush=True)
             task = (
@@ -125,17 +128,28 @@ class Tasks:
         """The epochs of every arm, on whichever machine. A short run's monitor would slow it."""
         run = Run(self._fresh("pace"))
         self._train(run, f"--recipe={FAST}", *ARMS["self-all"], "--max-time=0", compiles=False)
+        compiles = not self.rehearse
+        try:
+            an_epoch = self._seconds_an_epoch(run, compiles)
+        except Exception:
+            # Without the compiler, the arms still give their accuracies.
+            traceback.print_exc()
+            compiles = False
+            an_epoch = self._seconds_an_epoch(run, compiles)
+        epochs = max(1, round(self.training_seconds / an_epoch))
+        pace = {"seconds_an_epoch": round(an_epoch, 3), "epochs": epochs, "compiles": compiles}
+        return json.dumps(pace)
+
+    def _seconds_an_epoch(self, run: Run, compiles: bool) -> float:
         device = choose_device(self.device)
         assembly = assemble(run, Hardware(device))
         trainer = assembly.trainer
-        if not self.rehearse:
+        if compiles:
             trainer.compile()
         steps = STEPS_BETWEEN_CHECKS[device.type]
         turn = partial(trainer.advance_many, assembly.views, steps)
         seconds = interleaved({"turn": turn}, 1 if self.rehearse else 9, device)["turn"]
-        an_epoch = statistics.median(seconds) / steps * trainer.step.per_epoch
-        epochs = max(1, round(self.training_seconds / an_epoch))
-        return json.dumps({"seconds_an_epoch": round(an_epoch, 3), "epochs": epochs})
+        return statistics.median(seconds) / steps * trainer.step.per_epoch
 
     def arm(self, name: str) -> str:
         epochs = json.loads(self.result("pace"))["epochs"]
@@ -149,10 +163,11 @@ class Tasks:
         return self._scored("paper-order-2", "--recipe=paper-cifar10", "--orders=2")
 
     def _scored(self, name: str, *flags: str) -> str:
+        compiles = json.loads(self.result("pace"))["compiles"]
         run = Run(self.work / name)
         is_new = not run.path.exists()
         left = max(0, self.deadline - time.monotonic() - SCORING_SECONDS)
-        seconds = self._train(run, *flags, f"--max-time={left:.0f}", compiles=not self.rehearse)
+        seconds = self._train(run, *flags, f"--max-time={left:.0f}", compiles=compiles)
         if not run.is_finished:
             raise OutOfTime
         facts = {
@@ -197,7 +212,10 @@ class Tasks:
 
     def _python(self, *arguments: object) -> str:
         command = [sys.executable, *map(str, arguments)]
-        done = subprocess.run(command, cwd=ROOT, stdout=subprocess.PIPE, text=True)
+        patience = None if self.rehearse else self.deadline - time.monotonic() + SCORING_SECONDS
+        done = subprocess.run(
+            command, cwd=ROOT, stdout=subprocess.PIPE, text=True, timeout=patience
+        )
         if done.returncode:
             raise RuntimeError(f"{done.stdout}\nThis failed: {' '.join(command)}")
         return done.stdout

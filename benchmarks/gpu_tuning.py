@@ -6,7 +6,6 @@ python benchmarks/gpu_tuning.py CIFAR10 WORK [--epochs 20] [--device cuda]
 import argparse
 import math
 from concurrent.futures import ProcessPoolExecutor
-from functools import partial
 from multiprocessing import get_context
 from pathlib import Path
 
@@ -37,5 +36,5 @@ if __name__ == "__main__":
     with ProcessPoolExecutor(
         len(trials), get_context("spawn"), torch.set_num_threads, (2,)
     ) as pool:
-        for result in pool.map(partial(attempt, study), trials):
-            print(result, flush=True)
+        for future in [pool.submit(attempt, study, trial) for trial in trials]:
+            print(future.exception() or future.result(), flush=True)

@@ -56,6 +56,15 @@ def test_the_rest_go_on_past_a_failure_and_past_a_task_that_needs_more_time(task
     assert sorted(file.name for file in tasks.out.iterdir()) == ["losses.txt", "step.txt"]
 
 
+def test_a_compiler_that_fails_costs_the_arms_only_epochs(tasks, monkeypatch):
+    def paced(_, run, compiles):
+        return 1 / 0 if compiles else 2.0
+
+    monkeypatch.setattr(gpu_tasks.Tasks, "_train", lambda *_, **__: 0)
+    monkeypatch.setattr(gpu_tasks.Tasks, "_seconds_an_epoch", paced)
+    assert json.loads(tasks.pace()) == {"seconds_an_epoch": 2, "epochs": 150, "compiles": False}
+
+
 def test_it_needs_no_other_decoder_and_no_peer(data, tmp_path):
     paths = (
         f"import sys; sys.path[:0] = {[str(gpu_tasks.ROOT / f) for f in ('tests', 'benchmarks')]}"
