@@ -52,6 +52,10 @@ def three_scores(
     return [scores.knn_top1, scores.linear_top1, scores.few_labels_top1["5"]]
 
 
+def a_fifth(labels: torch.Tensor) -> torch.Tensor:
+    return torch.from_numpy(assign_folds(labels.numpy(), np.arange(len(labels))) == 0)
+
+
 def whitened_features(run: Run, data: Path) -> tuple[torch.Tensor, torch.Tensor, torch.Tensor]:
     """What the adapter's MLP takes, with the labels, and which images are of the test split."""
     embedded, adapter = homelearn.embed(run, data), homelearn.load(run).adapter
@@ -65,7 +69,7 @@ def controls(run: Run, data: Path) -> dict[str, dict]:
     """Each grid's winner has the best sum of the three scores on a fifth of the training images."""
     adapter = homelearn.load(run).adapter
     whitened, labels, is_test = whitened_features(run, data)
-    is_validation = torch.from_numpy(assign_folds(labels[~is_test].numpy()) == 0)
+    is_validation = a_fifth(labels[~is_test])
 
     def validation_score(tried: tuple[dict, torch.Tensor]) -> float:
         return sum(three_scores(tried[1][~is_test], labels[~is_test], is_validation))

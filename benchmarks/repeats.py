@@ -11,7 +11,7 @@ from functools import partial
 
 import numpy as np
 import torch
-from adapting_controls import retrained, three_scores, whitened_features
+from adapting_controls import a_fifth, retrained, three_scores, whitened_features
 from codes import Retrieval
 from shared_sets import SIX, Set, run_parts, subset
 from study_tables import summary
@@ -20,7 +20,6 @@ from homelearn.commands.coding import HIDDEN_UNITS, NEIGHBOURS
 from homelearn.estimators import FactorialCode
 from homelearn.moments.energy import weighted_energy
 from homelearn.moments.inputs import standardise
-from homelearn.tasks.folds import assign_folds
 from homelearn.tasks.scores import number_classes
 
 SEEDS = (0, 1, 2)
@@ -60,7 +59,7 @@ def tuned(grids: dict[str, list[dict]], scores: Callable[..., list[float]]) -> d
 
 def adapter(own: Set) -> dict[str, dict]:
     whitened, labels, is_test = whitened_features(own.run, own.folder)
-    is_validation = torch.from_numpy(assign_folds(labels[~is_test].numpy()) == 0)
+    is_validation = a_fifth(labels[~is_test])
 
     def scores(options: dict, seed: int, on_test: bool) -> list[float]:
         features = retrained(own.run, options | {"seed": seed}).combine(whitened).detach()
@@ -73,7 +72,7 @@ def adapter(own: Set) -> dict[str, dict]:
 
 def codes(own: Set) -> dict[str, dict]:
     train = own.embedded("train")
-    is_validation = assign_folds(number_classes(train.labels)[1].numpy()) == 0
+    is_validation = a_fifth(number_classes(train.labels)[1]).numpy()
     parts = (subset(train, np.flatnonzero(each)) for each in (~is_validation, is_validation))
     retrievals = {False: Retrieval(*parts), True: Retrieval(train, own.embedded("test"))}
 
