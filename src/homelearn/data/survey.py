@@ -33,7 +33,7 @@ _FEWEST_IMAGES_WITHOUT_AN_UP = 20
 # A few hot pixels must not decide the bit depth. They end up above 1, unclipped.
 _RANGE_QUANTILES = (0.001, 0.999)
 _ROWS_FOR_RANGE = 512
-_MOST_SIGNAL_CHANNELS = 16
+_MOST_SIGNAL_CHANNELS = 64
 
 
 @dataclass(frozen=True)
@@ -59,7 +59,7 @@ class Survey:
     @property
     def may_be_signals(self) -> bool:
         """As (N, channels, time) arrays are, which read as (N, H, W)."""
-        return self.short_side <= _MOST_SIGNAL_CHANNELS and self.side >= 8 * self.short_side
+        return self.short_side <= _MOST_SIGNAL_CHANNELS and self.side >= 12 * self.short_side
 
     @property
     def are_photographs(self) -> bool:

@@ -16,7 +16,6 @@ gradient of both its rows and its columns, and no N×N matrix is ever kept. Wher
 matrix C = ZᵀQ is cheaper than G₂: ΣG₁∘G₂ = ΣC², G₂Z = QCᵀ and G₁Q = ZC.
 """
 
-from itertools import combinations_with_replacement
 from typing import Any
 
 import torch
@@ -132,7 +131,8 @@ def _sweep(
 
     side = _tile_side(z)
     blocks = [slice(start, start + side) for start in range(0, len(z), side)]
-    for i, j in combinations_with_replacement(range(len(blocks)), 2):
+    triangle = [(i, j) for i in range(len(blocks)) for j in range(i, len(blocks))]
+    for i, j in triangle:
         rows = blocks[i]
         columns = blocks[j]
         g1 = _gram_tile(z, rows, columns)

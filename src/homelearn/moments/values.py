@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 # Up to this many features, forming the moments costs less than going over pairs of samples.
-MOST_FEATURES_DIRECTLY = 32
+_MOST_FEATURES_BY_MOMENTS = 32
 _STRIP_ROWS = 128
 
 
@@ -23,7 +23,7 @@ class Energies(NamedTuple):
 def low_order_energies(z: Tensor) -> Energies:
     """Of standardised (N, D) `z`."""
     count, features = z.shape
-    sums = _directly(z) if features <= MOST_FEATURES_DIRECTLY else _from_grams(z)
+    sums = _from_moments(z) if features <= _MOST_FEATURES_BY_MOMENTS else _from_grams(z)
     of_sets, of_tuples = (sums / count**2).split([3, 2])
     sets = [math.comb(features, order) for order in range(2, min(4, features) + 1)]
     distinct = of_sets[: len(sets)] / torch.tensor(sets, dtype=torch.float64)
@@ -40,7 +40,7 @@ def _with_repeats(z: Tensor, of_tuples: Tensor) -> Tensor:
     return torch.stack([third / (features**3 - features), fourth / (features**4 - features)])
 
 
-def _directly(z: Tensor) -> Tensor:
+def _from_moments(z: Tensor) -> Tensor:
     """Σ_S (Σ_n Π_{d∈S} z_nd)² over the sets S of 2, 3 and 4 features, and over all tuples of 3
     and 4, in O(N·D⁴).
     """
