@@ -45,6 +45,8 @@ class Views:
 
     large: Sequence[Tensor]
     small: Sequence[Tensor] = ()
+    targets: Tensor | None = None
+    """For a student, its teacher's embedding of each image."""
 
 
 @dataclass(frozen=True)

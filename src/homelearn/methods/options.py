@@ -106,6 +106,14 @@ class DINOOptions(PrototypeOptions, EMAOptions):
     final_teacher_momentum: FinalMomentum = 0.95
 
 
+class StudentOptions(MethodOptions):
+    """Those of a run with --distil-from, which takes none of them."""
+
+    views: int = 1
+    head: tuple[int, ...] = ()
+
+
+DISTIL = "distil"
 PAPER_VARIANTS: dict[str, dict[str, Any]] = {
     "home-t3-o2-cross": {"views": 3, "orders": (2,), "moments": "cross"},
     "home-t3-o3-cross": {"views": 3, "orders": (2, 3), "moments": "cross"},
@@ -130,3 +138,7 @@ DEFAULTS: dict[str, MethodOptions] = {
     "nnclr": NNCLROptions(),
     "dcl": ContrastiveOptions(temperature=0.15),
 }
+
+
+def method_defaults(name: str) -> MethodOptions:
+    return StudentOptions() if name == DISTIL else DEFAULTS[name]

@@ -12,7 +12,7 @@ from torch import Tensor, nn
 from homelearn.errors import HomelearnError
 from homelearn.models.feature_maps import FeatureMap, block_maps, join_groups, last_map, pool
 from homelearn.models.hub import default_weights
-from homelearn.models.options import DEFAULT_BACKBONE, EncoderOptions
+from homelearn.models.options import DEFAULT_BACKBONE, DEFAULT_STUDENT, EncoderOptions
 from homelearn.models.timm_networks import (
     create,
     has_plain_resnet_stem,
@@ -186,8 +186,9 @@ class TimmBackbone(Backbone, frozen=True, kw_only=True, tag="timm"):
 
     def build(self, published: bool = False) -> nn.Module:
         arguments = self.arguments
-        if published and self.weights == DEFAULT_BACKBONE:
-            arguments = arguments | {"pretrained_cfg_overlay": {"file": default_weights()}}
+        if published and self.weights in (DEFAULT_BACKBONE, DEFAULT_STUDENT):
+            file = default_weights(self.weights)
+            arguments = arguments | {"pretrained_cfg_overlay": {"file": file}}
         name = self.weights if published else self.name
         model = create(name, arguments, published)
         if self.stem == "3x3":

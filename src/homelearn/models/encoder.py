@@ -22,13 +22,14 @@ from homelearn.models.adapter import Adapter, AdapterSpec
 from homelearn.models.backbones import AnyBackbone, TimmBackbone
 from homelearn.models.feature_maps import FeatureMap
 from homelearn.models.small_maps import speed_up_small_maps
+from homelearn.models.student_head import StudentHead, StudentHeadSpec
 from homelearn.models.timm_networks import freeze_early_blocks
 from homelearn.models.token_layers import fast_token_layers
 from homelearn.models.whitening import first_layers
 
 _PIXELS_A_BATCH = 2**18
 ADDED_PARTS = ("adapter.", "pixel_encoder.", "resizing")
-"""How the names of weights begin that are not the backbone's."""
+"""How the names of the weights begin that an adapter adds."""
 
 
 @dataclass(frozen=True)
@@ -44,6 +45,7 @@ class EncoderSpec:
     adapter: AdapterSpec | None = None
     pixel_encoder: "EncoderSpec | None" = None
     """One trained from scratch, whose features the adapter takes beside the backbone's."""
+    student_head: StudentHeadSpec | None = None
     width: int = 0
     flops: int = 0
     """For one image. `Encoder.measure` gives this and the width."""
@@ -71,6 +73,7 @@ class Encoder(nn.Module):
         self.backbone = spec.backbone.build() if network is None else copy.deepcopy(network)
         self.adapter = Adapter(spec.adapter) if spec.adapter else None
         self.pixel_encoder = Encoder(spec.pixel_encoder) if spec.pixel_encoder else None
+        self.student_head = StudentHead(spec.student_head) if spec.student_head else None
         if spec.pixel_encoder:
             sizes = spec.pixel_encoder.preprocessing.size, spec.preprocessing.size
             self.register_buffer("resizing", torch.zeros(sizes))
@@ -114,12 +117,13 @@ class Encoder(nn.Module):
 
     def forward(self, images: Tensor) -> Tensor:
         if self.adapter is None:
-            return self.spec.backbone.features(self.backbone, self._inputs(images))
+            features = self.spec.backbone.features(self.backbone, self._inputs(images))
+            return self.student_head(features) if self.student_head else features
         parts = [self.pooled(images)]
         if self.pixel_encoder:
             parts.append(self.pixel_features(images))
-        features: Tensor = self.adapter(parts)
-        return features
+        adapted: Tensor = self.adapter(parts)
+        return adapted
 
     def feature_maps(self, images: Tensor) -> list[FeatureMap]:
         """The backbone's maps of the images that `forward` takes: see `Backbone.feature_maps`."""

@@ -1,4 +1,4 @@
-"""Fetching the default backbone's weights, or finding out quickly that they cannot be had."""
+"""Fetching the weights of a default, or finding out quickly that they cannot be had."""
 
 import re
 import time
@@ -10,12 +10,12 @@ from homelearn.core.messages import log
 from homelearn.errors import HomelearnError, explained
 from homelearn.models.options import DEFAULT_BACKBONE
 
-_FILE = f"timm/{DEFAULT_BACKBONE}", "model.safetensors"
+_FILE = "model.safetensors"
 _PATIENCE_SECONDS = 10
 _PAUSES_SECONDS = (1, 2, 4, 8)
 _LONGEST_PAUSE_SECONDS = 300
 _MAY_PASS = (408, 429, 500, 502, 503, 504)
-_CANNOT_BE_HAD = f"The weights of {DEFAULT_BACKBONE} cannot be had from the Hugging Face hub"
+_CANNOT_BE_HAD = "The weights of {} cannot be had from the Hugging Face hub"
 _COPY = "For a copy, give --pretrained --encoder local-dir:FOLDER."
 
 
@@ -23,20 +23,20 @@ class HubUnreachable(HomelearnError):
     """It gave no answer at all, as on a machine without a network."""
 
 
-def default_weights() -> str:
+def default_weights(name: str = DEFAULT_BACKBONE) -> str:
     """The path of the file. Once it is in the hub's cache, no request is made."""
-    cached = hub.try_to_load_from_cache(*_FILE)
+    cached = hub.try_to_load_from_cache(f"timm/{name}", _FILE)
     if isinstance(cached, str):
         return cached
-    _check_hub()
-    problem = f"Run this again, or give --no-pretrained: the download of {DEFAULT_BACKBONE} stopped"
+    _check_hub(name)
+    problem = f"Run this again, or give --no-pretrained: the download of {name} stopped"
     with explained(problem, Exception):
-        return hub.hf_hub_download(*_FILE)
+        return hub.hf_hub_download(f"timm/{name}", _FILE)
 
 
-def _check_hub() -> None:
+def _check_hub(name: str) -> None:
     """A hub that answers with an error will be back, so that is no reason to go without it."""
-    response = _refusal()
+    response = _refusal(name)
     for usual_pause in _PAUSES_SECONDS:
         if response is None or response.status_code not in _MAY_PASS:
             break
@@ -45,24 +45,24 @@ def _check_hub() -> None:
             break
         log.warning(f"The hub answers {response.status_code}. Trying again in {pause} s.")
         time.sleep(pause)
-        response = _refusal(has_answered=True)
+        response = _refusal(name, has_answered=True)
     if response is not None:
         raise HomelearnError(
-            f"{_CANNOT_BE_HAD}, which answers {response.status_code}. Run this again later, or "
-            f"give --no-pretrained. {_COPY}"
+            f"{_CANNOT_BE_HAD.format(name)}, which answers {response.status_code}. Run this "
+            f"again later, or give --no-pretrained. {_COPY}"
         )
 
 
-def _refusal(has_answered: bool = False) -> Any:
+def _refusal(name: str, has_answered: bool = False) -> Any:
     """The hub's response, if it is an error. A download would try again for minutes."""
     try:
-        hub.get_hf_file_metadata(hub.hf_hub_url(*_FILE), timeout=_PATIENCE_SECONDS)
+        hub.get_hf_file_metadata(hub.hf_hub_url(f"timm/{name}", _FILE), timeout=_PATIENCE_SECONDS)
     except Exception as error:
         response = getattr(error, "response", None)
         if response is not None:
             return response
         kind = HomelearnError if has_answered else HubUnreachable
-        raise kind(f"{_CANNOT_BE_HAD} ({type(error).__name__}). {_COPY}") from error
+        raise kind(f"{_CANNOT_BE_HAD.format(name)} ({type(error).__name__}). {_COPY}") from error
     return None
 
 

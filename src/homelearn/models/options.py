@@ -7,6 +7,7 @@ from msgspec import Meta
 from homelearn.config.option import Help, Positive, Section, Several, Side
 
 DEFAULT_BACKBONE = "vit_small_patch14_dinov2.lvd142m"
+DEFAULT_STUDENT = "mobilenetv4_conv_small.e2400_r224_in1k"
 
 
 class EncoderOptions(Section):
@@ -22,6 +23,9 @@ class EncoderOptions(Section):
         Literal["none", "adapter", "last", "all"], Help("what learns", "--pretrained", common=True)
     ] = "adapter"
     init: Annotated[str, Help("start from the weights of this finished run")] = ""
+    distil_from: Annotated[
+        str, Help("train a small network to give this run's embeddings", common=True)
+    ] = ""
     image_size: Annotated[Side, Help("pixels a side", "the images", common=True)] = 140
     whiten: Annotated[
         bool, Help("compute the first layer from the images, and fix it", "the images")

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import replace
 from functools import cached_property, partial
 
 import numpy as np
@@ -30,8 +31,10 @@ def stays_on_device(cache: PixelCache, device: torch.device) -> bool:
 
 
 class ImageOrder:
-    def __init__(self, images: int) -> None:
+    def __init__(self, images: int, allowed: NDArray[np.int64] | None = None) -> None:
+        """Where only some are `allowed`, a few of them come twice in an epoch."""
         self._images = images
+        self._allowed = np.arange(images) if allowed is None else allowed
         self._epoch: int | None = None
         self._order: NDArray[np.int64] = np.empty(0, np.int64)
 
@@ -39,7 +42,8 @@ class ImageOrder:
         """This process's images in step `index`. What an epoch leaves over changes each time."""
         epoch, position = divmod(index, step.per_epoch)
         if epoch != self._epoch:
-            self._order = generator(step.seed, "order", epoch).permutation(self._images)
+            shuffled = generator(step.seed, "order", epoch).permutation(self._allowed)
+            self._order = np.resize(shuffled, self._images)
             self._epoch = epoch
         start = position * step.batch_size
         batch = self._order[start : start + step.batch_size]
@@ -55,6 +59,7 @@ class ImageBatches:
         views: tuple[ViewSet, ViewSet],
         device: torch.device,
         may_round: bool = False,
+        allowed: NDArray[np.int64] | None = None,
     ) -> None:
         """With `may_round`, the encoder takes bfloat16 as well as float32."""
         self.cache = cache
@@ -65,7 +70,7 @@ class ImageBatches:
         # but a rotation needs finer coordinates.
         rounds = may_round and cache.layout.as_bytes and not options.rotate
         self._dtype = torch.bfloat16 if rounds else torch.float32
-        self._order = ImageOrder(len(cache))
+        self._order = ImageOrder(len(cache), allowed)
         self._reader = ThreadPoolExecutor(1)
         self._prefetched: dict[int, Future[Tensor]] = {}
         """At most one batch, by the index of its step."""
@@ -81,6 +86,11 @@ class ImageBatches:
 
         large, small = self._views
         return Views(large=make(large), small=make(small))
+
+    def views_with(self, targets: Tensor, step: Step) -> Views:
+        """`targets` has a row for each image."""
+        rows = self._order.rows(step, step.index)
+        return replace(self.views(step), targets=send(targets[rows], self._device))
 
     def augmented(self, images: Tensor, step: Step, views: ViewSet) -> Tensor:
         return augment(
