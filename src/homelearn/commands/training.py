@@ -1,6 +1,7 @@
 """`train`: start a run, continue it, or find it finished."""
 
 import time
+from dataclasses import asdict
 from typing import Any
 
 from torch import nn
@@ -32,6 +33,11 @@ def train(data: object, out: PathLike, *, config: PathLike | None = None, **opti
         options["encoder"] = ModuleBackbone.name
     table = TableOptions.taken_from(options)
     choices = Choices(options, config)
+    if teacher := choices.given.get("distil_from"):
+        # A student takes its images as its teacher does. One that has begun needs no teacher.
+        inherited = (run if run.has_progress else Run(teacher)).settings.data
+        unsaid = {name: value for name, value in asdict(inherited).items() if name not in choices}
+        choices = Choices(options | unsaid, config)
     deadline = time.monotonic() + seconds(choices.runtime.max_time)
     with claim(choices.runtime.device) as hardware:
         try:

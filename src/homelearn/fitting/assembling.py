@@ -2,7 +2,9 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
+from functools import partial
 
+import numpy as np
 import safetensors.torch
 from torch import Tensor, nn
 
@@ -10,7 +12,9 @@ from homelearn.core.method import Method, Step, Views
 from homelearn.core.seeds import seeded_torch
 from homelearn.data.cache import PixelCache
 from homelearn.fitting.sample import Sample
+from homelearn.fitting.teaching import Lessons
 from homelearn.methods.catalogue import METHODS
+from homelearn.methods.distilling import Distilling
 from homelearn.models.encoder import Encoder, evaluating
 from homelearn.runs.folder import Run
 from homelearn.settings.sections import Settings
@@ -30,6 +34,8 @@ class Assembly:
 
 
 def new_method(encoder: nn.Module, width: int, settings: Settings) -> Method:
+    if settings.encoder.distil_from:
+        return Distilling(encoder)
     with seeded_torch(settings.loop.seed, "head weights"):
         return METHODS[settings.run.method](encoder, width, settings.method)
 
@@ -46,12 +52,23 @@ def assemble(run: Run, hardware: Hardware) -> Assembly:
     trainer = _trainer(run, encoder, spec.width, settings, hardware)
     # Scaling each image up would magnify the rounding of bfloat16.
     may_round = trainer.in_bfloat16 and not spec.preprocessing.normalise_each
-    batches = ImageBatches(cache, settings.augment, manifest.views(), hardware.device, may_round)
+    new_batches = partial(
+        ImageBatches, cache, settings.augment, manifest.views(), hardware.device, may_round
+    )
+    views: Callable[[Step], Views]
+    if encoder.student_head:
+        lessons = Lessons.read(run)
+        assert lessons
+        is_taught = ~lessons.is_held_out
+        encoder.student_head.start_at_mean_of(lessons.targets[is_taught])
+        views = partial(new_batches(np.flatnonzero(is_taught)).views_with, lessons.targets)
+    else:
+        views = new_batches().views
 
     def features_of(sample: Sample) -> Tensor:
         return sample.features(encoder, cache)
 
-    return Assembly(trainer=trainer, views=batches.views, encoder=encoder, features_of=features_of)
+    return Assembly(trainer=trainer, views=views, encoder=encoder, features_of=features_of)
 
 
 def assemble_adapter(run: Run, settings: Settings, hardware: Hardware) -> Assembly:

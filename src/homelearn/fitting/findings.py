@@ -12,11 +12,13 @@ from torch import Tensor, nn
 from homelearn.core.method import Step
 from homelearn.data.cache import PixelCache
 from homelearn.data.images.preprocessing import Preprocessing
-from homelearn.fitting.sample import Holdout, Sample
+from homelearn.fitting.sample import Holdout, Sample, features_of_rows
+from homelearn.fitting.teaching import Lessons
 from homelearn.models.backbones import ModuleBackbone
 from homelearn.models.encoder import Encoder, EncoderSpec
 from homelearn.reports.findings import (
     AuditFigures,
+    BesideTeacher,
     ByFeatures,
     ByMeasure,
     ClassScores,
@@ -39,6 +41,7 @@ from homelearn.tasks.copies import find_copies, members
 from homelearn.tasks.flaws import oddness
 from homelearn.tasks.health import collapse, is_noise, retrieval_accuracy
 from homelearn.tasks.index import neighbour_graph
+from homelearn.tasks.likeness import likeness
 from homelearn.tasks.neighbours import map_points
 from homelearn.tasks.scores import Scores, hold_out
 from homelearn.tasks.unit_rows import UnitRows
@@ -160,7 +163,28 @@ def gather_findings(run: Run, device: str) -> Findings:
         is_noise=images.look_like_noise(),
         map=_map(images.sample, units, assignments.tolist()),
         audit=_audit(features, manifest.images),
+        teacher=_beside_teacher(run, images, encoder, features, holdout),
     )
+
+
+def _beside_teacher(
+    run: Run, images: _SampleImages, encoder: Encoder, features: Tensor, holdout: Holdout | None
+) -> BesideTeacher | None:
+    lessons = Lessons.read(run)
+    if lessons is None:
+        return None
+    targets = lessons.targets[images.sample.rows]
+    scores = None
+    if holdout:
+        outcome = hold_out(targets[holdout.members], holdout.labels, holdout.rounds, shots=(5,))
+        scores = _accuracies(outcome.scores(holdout.groups))
+    held_out = lessons.is_held_out.nonzero()[:, 0].tolist()
+    if not held_out:
+        return BesideTeacher(likeness=None, scores=scores)
+    is_taught = ~lessons.is_held_out[images.sample.rows]
+    ours = torch.cat([features_of_rows(encoder, images.cache, held_out), features[is_taught]])
+    theirs = torch.cat([lessons.targets[held_out], targets[is_taught]])
+    return BesideTeacher(likeness=likeness(ours, theirs, len(held_out)), scores=scores)
 
 
 def _scores(

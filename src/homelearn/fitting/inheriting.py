@@ -32,7 +32,7 @@ def inherited_start(parent: Run, choices: Choices, survey: Survey, hardware: Har
             axes=choices.data.axes,
             tile=choices.data.tile,
         )
-        return replace(spec, preprocessing=preprocessing)
+        return replace(spec, preprocessing=preprocessing, student_head=None)
 
     network = parent.encoder().backbone
     spec = completed(on_new_images(manifest.encoder), network, options)
@@ -72,7 +72,7 @@ def _options(parent: Run, choices: Choices, survey: Survey) -> EncoderOptions:
     manifest = parent.manifest()
     if not manifest.finished:
         raise HomelearnError(f"--init needs a finished run. Continue {parent} first.")
-    inherited = manifest.settings.encoder
+    inherited = replace(manifest.settings.encoder, distil_from="")
     if inherited.learns_nothing:
         inherited = replace(inherited, adapt="adapter")
     options = choices.over(inherited)
@@ -82,10 +82,14 @@ def _options(parent: Run, choices: Choices, survey: Survey) -> EncoderOptions:
         chosen = choices.get(name, stored[name])
         if chosen != stored[name]:
             raise HomelearnError(f"The --init run has {name} = {stored[name]!r}, not {chosen!r}.")
-    channels = manifest.encoder.preprocessing.channels
-    if channels != survey.channels and {channels, survey.channels} != {1, 3}:
-        raise HomelearnError(f"The --init run takes {channels} bands, not {survey.channels}.")
+    check_same_bands(manifest, survey, "--init")
     return options
+
+
+def check_same_bands(earlier: Manifest, survey: Survey, flag: str) -> None:
+    channels = earlier.encoder.preprocessing.channels
+    if channels != survey.channels and {channels, survey.channels} != {1, 3}:
+        raise HomelearnError(f"The {flag} run takes {channels} bands, not {survey.channels}.")
 
 
 def _fixed_options(parent: Manifest, options: EncoderOptions) -> list[str]:

@@ -17,6 +17,7 @@ from homelearn.errors import HomelearnError
 from homelearn.fitting.inheriting import inherited_start
 from homelearn.fitting.memory import largest_batch
 from homelearn.fitting.starts import Start, new_start
+from homelearn.fitting.student_start import student_start
 from homelearn.models.encoder import Encoder, EncoderSpec
 from homelearn.models.whitening import fit_first_layer
 from homelearn.runs.folder import Run
@@ -46,13 +47,18 @@ def start_run(run: Run, source: Source, choices: Choices, hardware: Hardware) ->
         shape = f"{surveyed.short_side} × {surveyed.side}"
         log.warning(f"These are only {shape}, and will be stretched to squares. {FOR_OTHER_DATA}")
     init = choices.given.get("init")
+    distil_from = choices.given.get("distil_from")
     parent = Run(init, run.network) if init else None
+    teacher = Run(distil_from) if distil_from else None
     if parent:
         start = inherited_start(parent, choices, surveyed, hardware)
+    elif teacher:
+        start = student_start(run, teacher, choices, surveyed, hardware)
     else:
         start = new_start(run.network, choices, surveyed, hardware)
     spec = start.spec
-    encoder = Encoder(spec, start.network)
+    with seeded_torch(start.settings.loop.seed, "student head"):
+        encoder = Encoder(spec, start.network)
     published, published_weights = start.published or (None, None)
 
     # Unfit options are refused now, before the long wait for decoding.
@@ -74,6 +80,7 @@ def start_run(run: Run, source: Source, choices: Choices, hardware: Hardware) ->
         encoder=spec,
         adapted=start.adapted,
         published=published,
+        teacher_digest=start.teacher_digest,
         choice=start.choice,
         layout=layout,
         data=printable(source.description),
@@ -83,7 +90,7 @@ def start_run(run: Run, source: Source, choices: Choices, hardware: Hardware) ->
         skipped={printable(source.names[index]): reason for index, reason in cache.skipped},
     )
     run.write_manifest(manifest)
-    _record_images(run, parent, cache)
+    _record_images(run, parent or teacher, cache)
     write_whole(run.config_file, config_text(manifest.given, manifest.settings))
     run.write_weights(published_weights or encoder.weights(), step=0, initial=True)
     run.write_weights({**encoder.weights(), **start.adapter_weights}, step=0)

@@ -2,6 +2,7 @@
 
 import json
 from dataclasses import asdict, dataclass
+from itertools import batched
 from typing import Self
 
 import numpy as np
@@ -99,9 +100,10 @@ class Sample:
         )
 
     def features(self, encoder: Encoder, cache: PixelCache) -> Tensor:
-        batch_size = encoder.batch_size
-        features = []
-        for start in range(0, len(self.rows), batch_size):
-            rows = self.rows[start : start + batch_size]
-            features.append(encoder.infer(cache.resized(rows, encoder.preprocessing.size)))
-        return torch.cat(features)
+        return features_of_rows(encoder, cache, self.rows)
+
+
+def features_of_rows(encoder: Encoder, cache: PixelCache, rows: list[int]) -> Tensor:
+    size = encoder.preprocessing.size
+    batches = batched(rows, encoder.batch_size)
+    return torch.cat([encoder.infer(cache.resized(list(batch), size)) for batch in batches])

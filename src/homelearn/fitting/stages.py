@@ -12,6 +12,8 @@ from homelearn.fitting.assembling import assemble_adapter
 from homelearn.fitting.cached_views import Stopped, cache_backbone_views
 from homelearn.fitting.fit import Fit
 from homelearn.fitting.steps import take_steps
+from homelearn.fitting.student_whitening import fit_student_whitening
+from homelearn.fitting.teaching import prepare_lessons
 from homelearn.settings.choices import Choices
 from homelearn.settings.pretrained import fit_adapter_training
 from homelearn.settings.sections import Settings
@@ -21,6 +23,8 @@ Stage = Callable[[Fit], Ending]
 
 
 def stages_for(settings: Settings) -> list[Stage]:
+    if settings.encoder.distil_from:
+        return [ask_teacher, take_steps, finish_student]
     if settings.adapter is None:
         # From scratch, of format 1, or with --adapt none, which has 0 steps.
         return [take_steps]
@@ -47,10 +51,21 @@ def share_views(fit: Fit) -> Ending:
 
 def fit_closed_form(fit: Fit) -> Ending:
     """The adapter's whitening, any small encoder that joins it, and the inputs of its MLP."""
+    return _alone(prepare_adapter, fit)
 
+
+def ask_teacher(fit: Fit) -> Ending:
+    return _alone(prepare_lessons, fit)
+
+
+def finish_student(fit: Fit) -> Ending:
+    return _alone(fit_student_whitening, fit)
+
+
+def _alone(work: Callable[[Fit], None], fit: Fit) -> Ending:
     def in_first_process() -> Ending:
         try:
-            prepare_adapter(fit.alone())
+            work(fit.alone())
         except Stopped as stop:
             return stop.ending
         return "finished"

@@ -37,6 +37,7 @@ class Start:
     published: tuple[EncoderSpec, Mapping[str, Tensor]] | None = None
     adapted: EncoderSpec | None = None
     adapter_weights: Mapping[str, Tensor] = field(default_factory=dict)
+    teacher_digest: str = ""
     choice: str = ""
 
 
@@ -57,14 +58,14 @@ def new_start(
         # A transformer would never see what is left over after its last whole patch.
         options = replace(options, image_size=patch * math.ceil(options.image_size / patch))
     if not is_pretrained:
-        return replace(_built(network, choices, survey, options), choice=choice)
+        return replace(built(network, choices, survey, options), choice=choice)
 
-    start = _built(None, choices, survey, options)
+    start = built(None, choices, survey, options)
     published = start.spec, start.network.state_dict()
     if not options.learns_nothing:
         if patch and "image_size" not in choices:
             options = replace(options, image_size=patch * patches_a_side(survey, hardware))
-        start = _built(None, choices, survey, options, in_band_groups=True)
+        start = built(None, choices, survey, options, in_band_groups=True)
         start = with_adapter_options(start, choices, survey, hardware)
     return replace(start, published=published)
 
@@ -114,7 +115,7 @@ def _obstacle(survey: Survey) -> str:
     return ""
 
 
-def _built(
+def built(
     network: nn.Module | None,
     choices: Choices,
     survey: Survey,

@@ -9,6 +9,7 @@ import msgspec
 from msgspec import Meta, Struct, field
 
 from homelearn.reports.baselines import PUBLISHED, UNTRAINED, Baseline
+from homelearn.tasks.likeness import Likeness
 
 Count = Annotated[int, Meta(ge=1)]
 Interval = Annotated[list[float], Meta(min_length=2, max_length=2)]
@@ -152,6 +153,13 @@ class AuditFigures(TypedDict):
     verdict: str
 
 
+class BesideTeacher(Struct, frozen=True, kw_only=True):
+    likeness: Likeness | None
+    """On images that the student did not train on, if any could be held out."""
+    scores: ByMeasure[float] | None
+    """The teacher's, on the images that score the student."""
+
+
 class Findings(Struct, frozen=True, kw_only=True):
     step: int
     sampled: int
@@ -175,6 +183,7 @@ class Findings(Struct, frozen=True, kw_only=True):
     is_noise: bool
     map: list[MapPoint]
     audit: AuditFigures | None
+    teacher: BesideTeacher | None = None
 
     def __post_init__(self) -> None:
         shown = shown_indices(self.neighbours, self.duplicates, self.clusters, self.outliers)

@@ -6,14 +6,17 @@ from dataclasses import dataclass
 from statistics import fmean
 from typing import Any, Literal
 
+from homelearn.core.text import counted
 from homelearn.reports.baselines import RAW_PIXELS, Baseline
-from homelearn.reports.findings import Findings, LabelledScores, Retrievals
+from homelearn.reports.findings import BesideTeacher, Findings, LabelledScores, Retrievals
 
 Rows = Sequence[Mapping[str, Any]]
 Column = Mapping[str, float]
 
 CLEAR_GAIN_IN_AGREEMENT = 0.05
 CLEAR_ERRORS = 2
+LEAST_STUDENT_COSINE = 0.6
+_STUDENT_ADVICE = "More images, which need no labels, or a larger --budget may help."
 _VIEWS_ADVICE = "Look at the views below: they may destroy what tells your classes apart."
 _NOISE = "No pixel tells anything of those around it, so single images can only be memorised."
 
@@ -42,6 +45,8 @@ def judge(findings: Findings, rows: Rows, steps: int, is_pretrained: bool) -> Ve
         advice = "Try a lower learning rate, or the method's default weights."
         return Verdict("bad", "Collapsed", [f"{collapse}.", advice, *progress])
 
+    if findings.teacher:
+        return _of_student(findings, findings.teacher, progress)
     if is_pretrained and findings.retrieval:
         has_gained, reasons = _by_retrieval(findings.retrieval, findings.sampled)
     else:
@@ -65,6 +70,31 @@ def judge(findings: Findings, rows: Rows, steps: int, is_pretrained: bool) -> Ve
         return Verdict("unsure", "No clear gain over the published backbone", reasons)
     advice = "Train for more epochs, and check that the views below keep what matters."
     return Verdict("unsure", "No clear gain yet", [*reasons, advice])
+
+
+def _of_student(findings: Findings, teacher: BesideTeacher, progress: list[str]) -> Verdict:
+    likeness = teacher.likeness
+    reasons = ["No image could be held out: they are too few, or copies of each other."]
+    if likeness:
+        held_out = counted(likeness.images, "image")
+        reasons = [f"On {held_out} that it did not train on, it and its teacher have {likeness}."]
+    is_behind = False
+    if findings.scores and teacher.scores:
+        ours = findings.scores.columns.trained.by_title()
+        theirs = teacher.scores.by_title()
+        count = findings.scores.held_out
+        pairs = [f"{title} {ours[title]:.1f}% against {theirs[title]:.1f}%" for title in ours]
+        reasons.append(f"Beside its teacher, on {count} labelled images: {'; '.join(pairs)}.")
+        is_behind = min(_gain(ours[title], theirs[title], count) for title in ours) < -CLEAR_ERRORS
+    reasons += progress
+    if findings.is_noise:
+        return Verdict("unsure", "These images look like noise", [_NOISE, *reasons])
+    if likeness is None:
+        return Verdict("unsure", "Not compared with its teacher", reasons)
+    if is_behind or likeness.cosine < LEAST_STUDENT_COSINE:
+        return Verdict("unsure", "Behind its teacher", [*reasons, _STUDENT_ADVICE])
+    setback = findings.scores and _setback(findings.scores, reasons, is_pretrained=False)
+    return setback or Verdict("good", "It follows its teacher", reasons)
 
 
 def fallen_scores(trained: Column, other: Column, baseline: Baseline) -> str:

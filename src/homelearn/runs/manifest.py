@@ -27,6 +27,8 @@ class Manifest:
     """With it, once its closed-form part is fitted."""
     published: EncoderSpec | None = None
     """The backbone as published, which a pretrained run is compared with."""
+    teacher_digest: str = ""
+    """Of the weights of the run that this one distils."""
     choice: str = ""
     """What the features are made of, and why."""
     layout: Layout

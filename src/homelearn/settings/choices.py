@@ -15,7 +15,8 @@ import tomli_w
 from homelearn.config.option import Section, options_of, seconds
 from homelearn.data.options import DataOptions
 from homelearn.errors import HomelearnError
-from homelearn.methods.options import PAPER_VARIANTS
+from homelearn.methods.options import DISTIL, PAPER_VARIANTS, MethodOptions
+from homelearn.models.options import AdapterOptions
 from homelearn.settings.sections import OPTIONS, SECTIONS, RunOptions, Settings, foreign_options
 from homelearn.training.options import RuntimeOptions
 
@@ -31,9 +32,13 @@ class Choices:
         method = (file | flags).get("method", RunOptions.method)
         file = _for_method(method, file)
         given = file | flags
-        if given.get("init"):
-            given["init"] = os.path.normpath(given["init"])
+        for name in ("init", "distil_from"):
+            if given.get(name):
+                given[name] = os.path.normpath(given[name])
         self._chosen = _recipe(given.get("recipe"), method) | _fixed_by(method, given) | given
+        if given.get("distil_from"):
+            _check_student(given)
+            self._chosen["method"] = DISTIL
         self.given = _without(given, SECTIONS[RuntimeOptions])
         """The user's own part, which a run stores."""
         self.run = self.over(RunOptions())
@@ -141,6 +146,13 @@ def _fixed_by(method: str, given: Mapping[str, Any]) -> dict[str, Any]:
                 f"{method} fixes {OPTIONS[name].flag}. Use --method home to set it."
             )
     return fixed
+
+
+def _check_student(given: Mapping[str, Any]) -> None:
+    of_others = {*SECTIONS[RunOptions], *SECTIONS[MethodOptions], *SECTIONS[AdapterOptions]}
+    foreign = {*of_others, "init", "adapt"} & set(given)
+    if foreign:
+        raise HomelearnError(f"{OPTIONS[min(foreign)].flag} does not apply with --distil-from.")
 
 
 def _recipe(name: str | None, method: str) -> dict[str, Any]:

@@ -6,7 +6,7 @@ from homelearn.augment.options import PRESETS, AugmentOptions
 from homelearn.data.survey import Survey
 from homelearn.errors import HomelearnError
 from homelearn.methods.loss_only import weights_in_use
-from homelearn.methods.options import DEFAULTS, HOMEOptions, MethodOptions, RedundancyOptions
+from homelearn.methods.options import HOMEOptions, MethodOptions, RedundancyOptions, method_defaults
 from homelearn.models.backbones import SmallBackbone, choose_backbone
 from homelearn.models.options import EncoderOptions
 from homelearn.settings.choices import Choices
@@ -24,6 +24,9 @@ FLOPS_AN_IMAGE_PIXEL = 1500
 FLOPS_A_VIEW_PIXEL = 3500
 FLOPS_A_ROTATED_PIXEL = 2500
 MOST_PRETRAINED_EPOCHS = 20
+MOST_STUDENT_EPOCHS = 60
+# The rest of the wait goes to the teacher.
+STUDENT_SHARE = 0.6
 # Fewer images of any kind often seem to have an up by chance.
 FEWEST_PHOTOGRAPHS = 300
 LEAST_BATCH_A_PROCESS = {"cpu": 2, "mps": 2, "cuda": 16}
@@ -122,7 +125,7 @@ def _optimiser(choices: Choices, encoder: EncoderOptions) -> OptimiserOptions:
 
 
 def _method(choices: Choices, encoder: EncoderOptions) -> MethodOptions:
-    fitted = choices.over(DEFAULTS[choices.run.method])
+    fitted = choices.over(method_defaults(choices.run.method))
     if isinstance(fitted, RedundancyOptions) and encoder.encoder != SmallBackbone.name:
         fitted = replace(fitted, head=(1024, 1024, 512))
     if isinstance(fitted, HOMEOptions) and fitted.moments == "cross" and fitted.orders != (2,):
@@ -149,7 +152,11 @@ def fit_schedule(
     if batch_limit:
         batch_size = min(batch_size, batch_limit)
     affordable_epochs = round(budget / (cost + FLOPS_A_STEP / batch_size) / images)
-    most_epochs = MOST_PRETRAINED_EPOCHS if settings.encoder.pretrained else LoopOptions.epochs
+    most_epochs = LoopOptions.epochs
+    if settings.encoder.pretrained:
+        most_epochs = (
+            MOST_STUDENT_EPOCHS if settings.encoder.distil_from else MOST_PRETRAINED_EPOCHS
+        )
     epochs = max(1, min(round(most_epochs * settings.loop.budget), affordable_epochs))
 
     loop = choices.over(replace(settings.loop, epochs=epochs, batch_size=batch_size))
@@ -177,6 +184,8 @@ def _budget(settings: Settings, device: str, precision: str) -> float:
     budget = BUDGET["cpu" if settings.run.recipe == "quick" else device] * settings.loop.budget
     if device == "cpu" and precision == "float32":
         budget *= FLOAT32_CPU_SHARE
+    if settings.encoder.distil_from:
+        budget *= STUDENT_SHARE
     return budget
 
 
@@ -188,6 +197,9 @@ def _batch_size(
     if images >= 10_000 and budget / cost >= 500_000:
         batch_size *= 2
     if settings.encoder.pretrained:
+        batch_size //= 2
+    if settings.encoder.distil_from and device == "cpu":
+        # There, more steps cost no more time.
         batch_size //= 2
     while batch_size > 16 and batch_size * cost > MOST_FLOPS_A_BATCH[device]:
         batch_size //= 2

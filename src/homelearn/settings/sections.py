@@ -9,7 +9,7 @@ import msgspec
 from homelearn.augment.options import AugmentOptions
 from homelearn.config.option import Help, Option, Section, options_of
 from homelearn.data.options import DataOptions
-from homelearn.methods.options import DEFAULTS, MethodOptions
+from homelearn.methods.options import DEFAULTS, DISTIL, MethodOptions, method_defaults
 from homelearn.models.options import AdapterOptions, EncoderOptions
 from homelearn.training.options import LoopOptions, OptimiserOptions, RuntimeOptions
 
@@ -58,13 +58,14 @@ class Settings:
     @classmethod
     def from_dict(cls, values: Mapping[str, Any]) -> Self:
         has_adapter = "cached_views" in values
+        is_student = values["method"] == DISTIL
         return cls(
-            run=msgspec.convert(values, RunOptions),
+            run=RunOptions(method=DISTIL) if is_student else msgspec.convert(values, RunOptions),
             encoder=msgspec.convert(values, EncoderOptions),
             loop=msgspec.convert(values, LoopOptions),
             augment=msgspec.convert(values, AugmentOptions),
             optimiser=msgspec.convert(values, OptimiserOptions),
-            method=msgspec.convert(values, type(DEFAULTS[values["method"]])),
+            method=msgspec.convert(values, type(method_defaults(values["method"]))),
             data=msgspec.convert(values, DataOptions),
             adapter=msgspec.convert(values, AdapterOptions) if has_adapter else None,
         )
