@@ -134,6 +134,8 @@ def parse(arguments: Sequence[str]) -> argparse.Namespace:
         "export", "write an encoder for plain timm, or it or a MODEL as ONNX", "run", out="DIR"
     )
     export.add_argument("--format", choices=["safetensors", "onnx"])
+    export.add_argument("--int8", action="store_true", help="ONNX at a quarter of the size")
+    export.add_argument("--data", metavar="DATA", help="images on which to check --int8")
     audit = command("audit", "test any model's embeddings for redundancy", "array")
     audit.add_argument("--seed", metavar="N", help="of the sampling and the shuffles")
     report = command("report", "write report.html for a run, finished or not", "run")

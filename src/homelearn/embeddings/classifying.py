@@ -15,7 +15,7 @@ from homelearn.data.sources.opening import open_source
 from homelearn.embeddings.computing import embed_batches, embedder_of
 from homelearn.errors import HomelearnError
 from homelearn.models.encoder import Encoder
-from homelearn.tasks.classifier import NO_CLASS, Classifier
+from homelearn.tasks.classifier import NO_CLASS, Answers, Classifier
 from homelearn.tasks.sampling import Probabilities
 from homelearn.tasks.shift import OF_ANOTHER_KIND, Corrector, without_shift
 from homelearn.tasks.unit_rows import Indices
@@ -111,13 +111,17 @@ class ImageClassifier(nn.Module):
         self.classes = classifier.classes
 
     def forward(self, images: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        """Each image is judged alone."""
+        predicted, confidence, is_inlier, _ = self.answers(images)
+        return predicted, confidence, is_inlier
+
+    def answers(self, images: Tensor) -> Answers:
+        """Each image is judged alone. The last of these is every class's probability."""
         rows = self.encoder(images) if self.encoder else images
         if self.corrector:
             readings = self.corrector.readings(rows, self.classifier.likeliest(rows))
             rows = self.corrector(rows, self.corrector.of_each(readings))
-        predicted, confidence, is_inlier, _ = self.classifier(rows)
-        return predicted, confidence, is_inlier
+        answers: Answers = self.classifier(rows)
+        return answers
 
     def classify(
         self, batches: Iterable[tuple[Any, Any]], each_alone: bool = False

@@ -11,12 +11,16 @@ from torch import nn
 from homelearn.errors import HomelearnError
 
 
+def check_installed(*packages: str) -> None:
+    if not all(map(importlib.util.find_spec, packages)):
+        raise HomelearnError(f"ONNX export needs: pip install {' '.join(packages)}")
+
+
 def write_onnx(
     path: Path, model: nn.Module, shape: tuple[int, int, int], outputs: list[str]
 ) -> None:
     """`shape` is that of one image."""
-    if not all(map(importlib.util.find_spec, ("onnx", "onnxscript"))):
-        raise HomelearnError("ONNX export needs: pip install onnx onnxscript")
+    check_installed("onnx", "onnxscript")
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
     with warnings.catch_warnings(action="ignore", category=FutureWarning):
         torch.onnx.export(

@@ -16,6 +16,7 @@ from homelearn.models.encoder import Encoder
 from homelearn.models.timm_networks import has_class_token
 
 ADAPTER_FORMAT = 1
+STUDENT_HEAD_FORMAT = 1
 _STOCK_STEM_STRIDE = 4
 _NORM_EPSILON = 1e-5
 
@@ -30,9 +31,9 @@ def enlargement(backbone: AnyBackbone) -> int:
 def timm_facts(encoder: Encoder) -> dict[str, Any]:
     """What the card's code needs where the encoder is more than timm's model."""
     backbone = encoder.spec.backbone
+    facts: dict[str, Any] = {"student": True} if encoder.student_head else {}
     if not isinstance(backbone, TimmBackbone):
-        return {}
-    facts = dict[str, Any]()
+        return facts
     bands = backbone.bands(encoder.preprocessing.channels)
     if bands:
         facts["bands"] = bands
@@ -81,6 +82,10 @@ def write_timm_files(out: Path, encoder: Encoder) -> None:
             write_timm_files(out / "pixel-encoder", encoder.pixel_encoder)
         metadata = {"homelearn_format": str(ADAPTER_FORMAT)}
         write_whole(out / "adapter.safetensors", safetensors.torch.save(added, metadata))
+    if encoder.student_head:
+        metadata = {"homelearn_format": str(STUDENT_HEAD_FORMAT)}
+        head = safetensors.torch.save(encoder.student_head.state_dict(), metadata)
+        write_whole(out / "head.safetensors", head)
 
 
 def _in_stock_stem(weights: Mapping[str, Tensor]) -> dict[str, Tensor]:
