@@ -8,6 +8,7 @@ DATA holds a folder with train/ and test/ for each set. Results go to benchmarks
 
 import argparse
 import shutil
+from collections.abc import Callable
 from pathlib import Path
 from statistics import fmean
 
@@ -70,10 +71,8 @@ def wait(data: Path, work: Path) -> dict:
     return found
 
 
-def embedding_speed(data: Path, run: Run) -> dict:
-    """From files to rows, with both models loaded."""
-    files = sorted((data / "test").rglob("*.*"))[:TIMED_IMAGES]
-    ours = homelearn.load(run)
+def by_timm(files: list[Path]) -> Callable[[], None]:
+    """The published backbone embeds them, as its card says."""
     model = timm.create_model(DEFAULT_BACKBONE, pretrained=True, img_size=224).eval()
     config = timm.data.resolve_model_data_config(model) | {"input_size": (3, 224, 224)}
     transform = timm.data.create_transform(**config)
@@ -85,9 +84,15 @@ def embedding_speed(data: Path, run: Run) -> dict:
                 torch.stack([transform(Image.open(f).convert("RGB")) for f in files[start:][:16]])
             )
 
-    seconds = interleaved(
-        {"ours": lambda: ours.embed(files), "theirs": theirs}, 2, torch.device("cpu")
-    )
+    return theirs
+
+
+def embedding_speed(data: Path, run: Run) -> dict:
+    """From files to rows, with both models loaded."""
+    files = sorted((data / "test").rglob("*.*"))[:TIMED_IMAGES]
+    ours = homelearn.load(run)
+    contestants = {"ours": lambda: ours.embed(files), "theirs": by_timm(files)}
+    seconds = interleaved(contestants, 2, torch.device("cpu"))
     return {"times_as_fast": round(ratio(seconds["theirs"], seconds["ours"]), 1)}
 
 
