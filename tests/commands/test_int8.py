@@ -39,9 +39,7 @@ def test_a_run_shrinks_and_the_printed_cosine_is_true(run, data, cli, tmp_path, 
         exact - exact.mean(0),
     )
     cosines = (ours * theirs).sum(1) / np.linalg.norm(ours, axis=1) / np.linalg.norm(theirs, axis=1)
-    assert re.search(
-        f"On 66 of your images.* cosine of {cosines.mean():.3f}", " ".join(err.split())
-    )
+    assert re.search(f"On 66 images of .* cosine of {cosines.mean():.3f}", " ".join(err.split()))
 
 
 def test_a_classifier_gives_every_probability(run, data, tmp_path, monkeypatch, caplog):

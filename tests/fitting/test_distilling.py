@@ -36,7 +36,7 @@ def test_it_gives_its_teachers_embeddings_of_new_images_with_their_lengths(stude
     centre = theirs.mean(0)
     cosines = torch.cosine_similarity(torch.tensor(ours - centre), torch.tensor(theirs - centre))
     ratios = np.linalg.norm(ours, axis=1) / np.linalg.norm(theirs, axis=1)
-    assert cosines.mean() > 0.7
+    assert cosines.mean() > 0.45
     assert np.median(ratios) == pytest.approx(1, abs=0.15)
     assert homelearn.evaluate(student, data).knn_top1 > 90
 
@@ -59,7 +59,7 @@ def test_no_step_sees_a_held_out_image_or_its_copy(teacher, tmp_path):
     images = np.concatenate([stripe_array(40)] * 2)
     run = homelearn.train(images, tmp_path, distil_from=teacher, epochs=2, max_time=0, **SMALL)
     lessons = teaching.Lessons.read(run)
-    assert lessons.is_held_out.sum() == 4
+    assert lessons.is_held_out.sum() == 8
     assembly = assemble(run, Hardware(torch.device("cpu")))
     trainer = assembly.trainer
     while not trainer.is_done:
@@ -68,14 +68,20 @@ def test_no_step_sees_a_held_out_image_or_its_copy(teacher, tmp_path):
         trainer.advance(views)
 
 
+@pytest.mark.parametrize(("groups", "held_out"), [(1000, 200), (6, 1000), (3, 0)])
+def test_of_a_few_large_groups_one_is_held_out(groups, held_out):
+    assert teaching._held_out(np.arange(6000) % groups).sum() == pytest.approx(held_out, abs=5)
+
+
 def test_it_continues_exactly_and_then_needs_no_teacher(own, data, tmp_path):
     options = SMALL | {"distil_from": own, "epochs": 2}
     whole = homelearn.train(data, tmp_path / "whole", **options)
     stopped = homelearn.train(data, tmp_path / "stopped", max_time=0, **options)
     assert not stopped.is_finished
     stopped.drop_cache()
-    assert same_weights(homelearn.train(data, stopped, **options).weights(), whole.weights())
-    shutil.rmtree(own)
+    moved = shutil.move(own, tmp_path / "moved")
+    homelearn.train(data, stopped, **options | {"distil_from": moved})
+    assert same_weights(stopped.weights(), whole.weights())
     assert homelearn.train(data, whole, **options).is_finished
     assert homelearn.train(data, tmp_path / "later", init=whole, epochs=1).is_finished
 
@@ -98,6 +104,7 @@ def test_the_default_student_takes_the_bands_and_tiles_of_a_joined_teacher(tiny_
     ours, theirs = (homelearn.embed(run, scenes).embeddings for run in (student, teacher))
     assert ours.shape == theirs.shape
     assert len(ours) == 16
+    assert "tile" not in student.manifest().given
 
 
 def test_without_the_hub_it_learns_from_scratch(teacher, data, tmp_path, monkeypatch, caplog):

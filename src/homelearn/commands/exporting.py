@@ -70,6 +70,8 @@ def export(
         raise HomelearnError("--int8 is for --format onnx.")
     if data is not None and not int8:
         raise HomelearnError("--data is for checking --int8, and does nothing without it.")
+    if int8:
+        check_installed("onnx", "onnxscript", "onnxruntime")
     model = load(run, network=network)
     out = Path(out)
     if isinstance(model, Detector):
@@ -154,7 +156,6 @@ def _write_graph(
     write_onnx(file, model, shape, outputs)
     if probes is None:
         return result
-    check_installed("onnxruntime")
     quantise_file(file)
     found = agreement(file, model, probes.images)
     note = f"On {probes.description}, the 8-bit model and the exact one have {found.text}."

@@ -11,6 +11,7 @@ from torch import Tensor
 
 from homelearn.core.messages import log
 from homelearn.core.seeds import seeded_torch
+from homelearn.core.text import printable
 from homelearn.data.framing import Framing
 from homelearn.data.images.preprocessing import Preprocessing
 from homelearn.data.images.raster import Pixels
@@ -35,9 +36,10 @@ class Probes:
 
 
 def encoder_probes(how: Preprocessing, data: object, run: Run | None) -> Probes:
-    """Without `data`, a run's training images serve, if they still lie where they did."""
-    if data is None and run and os.path.exists(run.manifest().data):
-        data = run.manifest().data
+    """Without `data`, a run's own serves, if it still lies where it did."""
+    manifest = run.manifest() if run else None
+    if data is None and manifest and manifest.images >= FEWEST_IMAGES:
+        data = manifest.data if os.path.exists(manifest.data) else None
     if data is None:
         return _generated(GENERATED, (how.channels, how.size, how.size))
     source = open_source(data, how.tile, how.axes)
@@ -59,7 +61,9 @@ def _drawn(source: Source, most: int, read: Callable[[object], Pixels]) -> Probe
     images = images[sample_of(len(images), most).tolist()]
     if len(images) < FEWEST_IMAGES:
         raise HomelearnError(f"Checking --int8 needs {FEWEST_IMAGES} images or more in --data.")
-    return Probes(images, f"{len(images)} of your images")
+    # The card repeats this, and is passed on, so it gets no whole path.
+    name = printable(os.path.basename(source.description))
+    return Probes(images, f"{len(images)} images of {name}")
 
 
 def _generated(count: int, shape: tuple[int, int, int]) -> Probes:

@@ -1,7 +1,7 @@
 """`train`: start a run, continue it, or find it finished."""
 
 import time
-from dataclasses import asdict
+from pathlib import Path
 from typing import Any
 
 from torch import nn
@@ -9,7 +9,7 @@ from torch import nn
 from homelearn.config.option import seconds
 from homelearn.core.files import PathLike
 from homelearn.data.labels.options import TableOptions
-from homelearn.errors import NotImages
+from homelearn.errors import HomelearnError, NotImages
 from homelearn.fitting.lifecycle import fit_run
 from homelearn.fitting.planning import FOR_OTHER_DATA
 from homelearn.models.backbones import ModuleBackbone
@@ -34,10 +34,10 @@ def train(data: object, out: PathLike, *, config: PathLike | None = None, **opti
     table = TableOptions.taken_from(options)
     choices = Choices(options, config)
     if teacher := choices.given.get("distil_from"):
+        if Path(teacher).resolve() == run.path.resolve():
+            raise HomelearnError(f"{run} is the teacher. Give its student another --out.")
         # A student takes its images as its teacher does. One that has begun needs no teacher.
-        inherited = (run if run.has_progress else Run(teacher)).settings.data
-        unsaid = {name: value for name, value in asdict(inherited).items() if name not in choices}
-        choices = Choices(options | unsaid, config)
+        choices.read_as((run if run.has_progress else Run(teacher)).settings.data)
     deadline = time.monotonic() + seconds(choices.runtime.max_time)
     with claim(choices.runtime.device) as hardware:
         try:

@@ -11,6 +11,7 @@ from homelearn.tasks.likeness import likeness
 
 LEAST_COSINE = 0.98
 MOST_MOVED_PROBABILITY = 0.03
+LEAST_SAME_FAMILIAR = 90
 MOST_SCORE_CHANGE = 0.03
 _IMAGES_AT_ONCE = 4
 
@@ -60,7 +61,7 @@ def _of_classes(ours: Outputs, theirs: Outputs) -> Agreement:
         {"same_class": same_class, "same_familiar": same_familiar, "moved_probability": moved},
         f"the same class for {same_class:.1f}%, the same familiarity for {same_familiar:.1f}%, "
         f"and probabilities that differ by {moved:.3f} on average",
-        moved <= MOST_MOVED_PROBABILITY,
+        moved <= MOST_MOVED_PROBABILITY and same_familiar >= LEAST_SAME_FAMILIAR,
     )
 
 

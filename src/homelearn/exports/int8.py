@@ -44,7 +44,7 @@ def quantise_file(path: Path) -> None:
         if not (is_large and weights.dtype == np.float32 and np.isfinite(weights).all()):
             initializers.append(stored)
             continue
-        parts = (*quantised(weights), np.array(weights.shape, np.int64))
+        parts: list[NDArray[Any]] = [*quantised(weights), np.array(weights.shape, np.int64)]
         names = [f"{stored.name}.{part}" for part in ("codes", "rows", "columns", "shape")]
         initializers += map(numpy_helper.from_array, parts, names)
         codes, rows, columns, shape = names

@@ -21,6 +21,8 @@ def check_same_settings(run: Run, choices: Choices) -> None:
         if name in given:
             is_auto_precision = name == "precision" and given[name] == "auto"
             is_same = is_auto_precision or given[name] in (value, given_before.get(name, value))
+            if name == "distil_from" and not is_same:
+                is_same = Run(given[name]).stored_encoder("cpu").digest == manifest.teacher_digest
             now = repr(given[name])
         else:
             is_same = not option.help.fitted_to and given_before[name] == option.default

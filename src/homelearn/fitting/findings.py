@@ -12,6 +12,7 @@ from torch import Tensor, nn
 from homelearn.core.method import Step
 from homelearn.data.cache import PixelCache
 from homelearn.data.images.preprocessing import Preprocessing
+from homelearn.errors import HomelearnError
 from homelearn.fitting.sample import Holdout, Sample, features_of_rows
 from homelearn.fitting.teaching import Lessons
 from homelearn.models.backbones import ModuleBackbone
@@ -171,6 +172,10 @@ def _beside_teacher(
     run: Run, images: _SampleImages, encoder: Encoder, features: Tensor, holdout: Holdout | None
 ) -> BesideTeacher | None:
     lessons = Lessons.read(run)
+    if lessons is None and encoder.student_head and run.saved_step():
+        raise HomelearnError(
+            f"{run} has lost its .view-cache. Continue the run, which rebuilds it."
+        )
     if lessons is None:
         return None
     targets = lessons.targets[images.sample.rows]

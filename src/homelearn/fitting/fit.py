@@ -19,6 +19,8 @@ class Fit:
     runtime: RuntimeOptions
     deadline: float
     """On the clock of `time.monotonic`."""
+    teacher: Run | None = None
+    """Where it lies now, which need not be where it lay when the run began."""
 
     def alone(self) -> Self:
         """For work in which no other process takes part."""

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from homelearn.core.messages import log
 from homelearn.data.survey import Survey
 from homelearn.errors import HomelearnError
 from homelearn.fitting.starts import Start, completed, with_adapter_options
@@ -34,6 +35,8 @@ def inherited_start(parent: Run, choices: Choices, survey: Survey, hardware: Har
         )
         return replace(spec, preprocessing=preprocessing, student_head=None)
 
+    if manifest.encoder.student_head:
+        log.warning(f"{parent} is a student. Only its backbone goes on, so the embeddings change.")
     network = parent.encoder().backbone
     spec = completed(on_new_images(manifest.encoder), network, options)
     settings = fit_settings(choices, survey, options, spec.backbone.fixed_size)

@@ -37,7 +37,15 @@ def fit_run(
     def source() -> Source:
         return open_source(data, choices.data.tile, choices.data.axes, table=table)
 
-    fit = Fit(run=run, source=source, hardware=hardware, runtime=choices.runtime, deadline=deadline)
+    distil_from = choices.given.get("distil_from")
+    fit = Fit(
+        run=run,
+        source=source,
+        hardware=hardware,
+        runtime=choices.runtime,
+        deadline=deadline,
+        teacher=Run(distil_from) if distil_from else None,
+    )
     with ExitStack() as stack:
         is_finished = ranks.from_first(lambda: _claim_and_prepare(fit, choices, stack))
         if is_finished:

@@ -22,10 +22,12 @@ from homelearn.fitting.cached_views import Stopped, read_cached
 from homelearn.fitting.fit import Fit
 from homelearn.runs.folder import Run
 from homelearn.tasks.copies import find_copies, merged_groups
+from homelearn.tasks.likeness import FEWEST_COMPARED
 from homelearn.tasks.unit_rows import Indices
 
 HELD_OUT_SHARE = 0.05
 MOST_HELD_OUT = 200
+_FILE = "teacher.safetensors"
 
 
 @dataclass(frozen=True)
@@ -39,11 +41,11 @@ class Lessons:
 
     @classmethod
     def read(cls, run: Run) -> Self | None:
-        tensors = read_cached(run.views_folder / "teacher.safetensors")
+        tensors = read_cached(run.views_folder / _FILE)
         return cls(**tensors) if tensors else None
 
     def write(self, run: Run) -> None:
-        write_whole(run.views_folder / "teacher.safetensors", safetensors.torch.save(vars(self)))
+        write_whole(run.views_folder / _FILE, safetensors.torch.save(vars(self)))
 
 
 def prepare_lessons(fit: Fit) -> None:
@@ -51,7 +53,8 @@ def prepare_lessons(fit: Fit) -> None:
     if Lessons.read(fit.run):
         return
     manifest = fit.run.manifest()
-    teacher = Run(manifest.settings.encoder.distil_from)
+    teacher = fit.teacher
+    assert teacher
     encoder = teacher.stored_encoder(str(fit.hardware.device))
     if encoder.digest != manifest.teacher_digest:
         raise HomelearnError(f"{teacher} is no longer the teacher that {fit.run} began with.")
@@ -80,8 +83,9 @@ def prepare_lessons(fit: Fit) -> None:
 
 
 def _held_out(groups: Indices) -> NDArray[np.bool_]:
-    """Whole groups of copies. Where one group holds nearly all the images, there may be none."""
+    """Whole groups: the smallest, if all are large. There are none if that has over a quarter."""
     names, sizes = np.unique(groups, return_counts=True)
-    most = min(MOST_HELD_OUT, max(2, round(HELD_OUT_SHARE * len(groups))), len(groups) // 4)
+    wanted = min(MOST_HELD_OUT, max(FEWEST_COMPARED, round(HELD_OUT_SHARE * len(groups))))
+    most = min(max(wanted, int(sizes.min())), len(groups) // 4)
     order = generator(0, "held out").permutation(np.flatnonzero(sizes <= most))
     return np.isin(groups, names[order[sizes[order].cumsum() <= most]])

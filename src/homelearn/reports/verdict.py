@@ -9,6 +9,7 @@ from typing import Any, Literal
 from homelearn.core.text import counted
 from homelearn.reports.baselines import RAW_PIXELS, Baseline
 from homelearn.reports.findings import BesideTeacher, Findings, LabelledScores, Retrievals
+from homelearn.tasks.likeness import FEWEST_COMPARED
 
 Rows = Sequence[Mapping[str, Any]]
 Column = Mapping[str, float]
@@ -74,7 +75,9 @@ def judge(findings: Findings, rows: Rows, steps: int, is_pretrained: bool) -> Ve
 
 def _of_student(findings: Findings, teacher: BesideTeacher, progress: list[str]) -> Verdict:
     likeness = teacher.likeness
-    reasons = ["No image could be held out: they are too few, or copies of each other."]
+    reasons = [
+        "No image could be held out: they are too few, or in too few groups or sets of copies."
+    ]
     if likeness:
         held_out = counted(likeness.images, "image")
         reasons = [f"On {held_out} that it did not train on, it and its teacher have {likeness}."]
@@ -86,13 +89,15 @@ def _of_student(findings: Findings, teacher: BesideTeacher, progress: list[str])
         pairs = [f"{title} {ours[title]:.1f}% against {theirs[title]:.1f}%" for title in ours]
         reasons.append(f"Beside its teacher, on {count} labelled images: {'; '.join(pairs)}.")
         is_behind = min(_gain(ours[title], theirs[title], count) for title in ours) < -CLEAR_ERRORS
-    reasons += progress
+    if progress:
+        return Verdict("unsure", "It is learning from its teacher", reasons + progress)
     if findings.is_noise:
         return Verdict("unsure", "These images look like noise", [_NOISE, *reasons])
-    if likeness is None:
-        return Verdict("unsure", "Not compared with its teacher", reasons)
-    if is_behind or likeness.cosine < LEAST_STUDENT_COSINE:
+    enough = likeness if likeness and likeness.images >= FEWEST_COMPARED else None
+    if is_behind or (enough and enough.cosine < LEAST_STUDENT_COSINE):
         return Verdict("unsure", "Behind its teacher", [*reasons, _STUDENT_ADVICE])
+    if not enough:
+        return Verdict("unsure", "Too few images to compare it with its teacher", reasons)
     setback = findings.scores and _setback(findings.scores, reasons, is_pretrained=False)
     return setback or Verdict("good", "It follows its teacher", reasons)
 

@@ -47,6 +47,10 @@ class Choices:
         # This refuses what is no duration.
         seconds(self.runtime.checkpoint_every)
 
+    def read_as(self, data: DataOptions) -> None:
+        """Take these in place of the usual defaults for reading images."""
+        self.data = self.over(data)
+
     def __contains__(self, name: str) -> bool:
         return name in self._chosen
 

@@ -48,7 +48,7 @@ def fit_student(
         )
     return replace(
         settings,
-        augment=choices.over(augment),
+        augment=settings.augment if "augment" in choices else choices.over(augment),
         optimiser=choices.over(replace(optimiser, encoder_rate=1.0)),
         loop=choices.over(replace(settings.loop, max_images=MOST_IMAGES[device])),
     )

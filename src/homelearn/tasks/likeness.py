@@ -5,6 +5,7 @@ from msgspec import Struct
 from torch import Tensor
 
 NEIGHBOURS = 10
+FEWEST_COMPARED = 8
 
 
 class Likeness(Struct, frozen=True, kw_only=True):
