@@ -55,6 +55,7 @@ def test_the_guide(cli, tmp_path, monkeypatch):
         return outcome
 
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("homelearn.settings.pretrained.MOST_VIEWS", 3)
     write_classes(tmp_path / "images", 8)
     write_parts()
     names = run_page("guide.md", with_a_person)

@@ -55,7 +55,8 @@ def test_the_default_adapts_dinov2_and_opens_without_the_hub(data, tmp_path, req
         default_weights()
     except HubUnreachable:
         lacking("The hub cannot be reached.")
-    run = homelearn.train(stripe_array(12)[..., 0], tmp_path, device="cpu", pixel_encoder="never")
+    brief = {"device": "cpu", "pixel_encoder": "never", "cached_views": 3}
+    run = homelearn.train(stripe_array(12)[..., 0], tmp_path, **brief)
     options = run.settings.encoder
     assert (options.encoder, options.adapt, options.image_size) == (
         DEFAULT_BACKBONE,
