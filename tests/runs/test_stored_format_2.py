@@ -101,7 +101,7 @@ def test_a_classifier_exports_with_the_answers_that_it_gave(stored, expected, tm
     model = homelearn.load(stored / "classifier")
     images = np.stack([model.encoder.preprocessing.read(image) for image in expected["images"]])
     session = onnxruntime.InferenceSession(tmp_path / "onnx" / "model.onnx")
-    _, confidences, familiar = session.run(None, {"images": images})
+    confidences, familiar = session.run(["confidence", "familiar"], {"images": images})
     assert familiar.tolist() == expected["familiar"].tolist()
     np.testing.assert_allclose(confidences, expected["confidences"], atol=1e-3)
 

@@ -160,7 +160,7 @@ class BesideTeacher(Struct, frozen=True, kw_only=True):
     """The teacher's, on the images that score the student."""
 
 
-class Findings(Struct, frozen=True, kw_only=True):
+class Findings(Struct, frozen=True, kw_only=True, omit_defaults=True):
     step: int
     sampled: int
     """How many images were looked at."""
