@@ -122,4 +122,4 @@ if __name__ == "__main__":
     else:
         results = read_results(PUBLISHED)
         PAGE.write_text(page(results), encoding="utf-8")
-        plot_comparison(PLOT, with_all_seeds(results, "test"), MEASURES)
+        PLOT.write_bytes(plot_comparison(with_all_seeds(results, "test"), MEASURES))
