@@ -32,14 +32,14 @@ def _basis() -> tuple[Floats, Floats]:
     return values, slopes
 
 
-def _outer(table: Floats) -> Floats:
-    return (table[:, :, None] * table[:, None]).reshape(BINS, -1)
+def _mean_products(shares: Floats, table: Floats) -> Floats:
+    """(K, terms, terms). One larger product would wake BLAS's threads, which takes longer."""
+    products: Floats = (shares[:, None] * table.T) @ table
+    return products
 
 
 _VALUES, _SLOPES = _basis()
 _TERMS = _VALUES.shape[1]
-_VALUE_PRODUCTS = _outer(_VALUES)
-_SLOPE_PRODUCTS = _outer(_SLOPES)
 
 
 def fitted_scores(signals: Floats) -> tuple[Floats, Floats]:
@@ -55,10 +55,10 @@ def fitted_scores(signals: Floats) -> tuple[Floats, Floats]:
     shares = np.bincount(bins.ravel(), minlength=count * BINS).reshape(count, BINS) / samples
 
     # Each signal gets an orthonormal basis of its own, whose first terms span the same functions.
-    products = (shares @ _VALUE_PRODUCTS).reshape(count, _TERMS, _TERMS)
+    products = _mean_products(shares, _VALUES)
     to_orthonormal = np.linalg.inv(np.linalg.cholesky(products + _RIDGE * np.eye(_TERMS)))
     coefficients = np.einsum("kij,kj->ki", to_orthonormal, shares @ _SLOPES)
-    slope_products = (shares @ _SLOPE_PRODUCTS).reshape(count, _TERMS, _TERMS)
+    slope_products = _mean_products(shares, _SLOPES)
     variances = (to_orthonormal @ slope_products * to_orthonormal).sum(2) / samples
     gains = (coefficients**2 - PENALTY * variances).cumsum(1)
     last_term = gains.argmax(1).clip(min=1)
