@@ -102,6 +102,19 @@ def test_wild_rows_among_two_sources_never_pass_for_spikes(kind):
         assert leak(fitted(rows).components_, mixing) < 0.1
 
 
+def test_wild_rows_stay_out_where_few_rows_make_every_source_look_gaussian():
+    rows, mixing = mixture([KINDS["Mixed"]["uniform"]], 16, 800, seed=0)
+    rows[:8] += 30 * rows.std(0) * np.random.default_rng(0).normal(size=(8, 16))
+    assert leak(fitted(rows).components_, mixing) < 0.15
+
+
+def test_a_large_constant_column_hides_no_source():
+    rows, mixing = mixture([KINDS["Mixed"]["uniform"]], 3, 2000, seed=0)
+    with pytest.warns(UserWarning, match="span only 3"):
+        found = fitted(np.column_stack([rows, np.full(2000, 1e8)]).astype(np.float32))
+    assert leak(found.components_[:3, :3], mixing) < 0.05
+
+
 def test_few_rows_for_many_sources_are_enough():
     rows, mixing = mixture(list(KINDS["Sub-Gaussian"].values()), 64, 5000, seed=0)
     assert leak(fitted(rows).components_, mixing) < 0.1

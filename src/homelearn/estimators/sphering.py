@@ -37,15 +37,15 @@ def sphere(rows: Floats, count: int) -> Sphered:
     centred = np.subtract(rows.T, rows[0][:, None], dtype=np.float64, order="C")
     offset = centred.mean(1)
     centred -= offset[:, None]
+    lengths = np.sqrt(np.vecdot(centred, centred))
     scale = np.ones(len(centred))
     if count == len(centred):
         # Where no axis is dropped, the columns' units need not matter.
-        lengths = np.sqrt(np.vecdot(centred, centred))
         scale = np.where(lengths > 0, lengths, 1)
     variances, axes = _principal_axes(centred, scale)
     mean = rows[0] + offset
     # Rounding goes with a column's size, and not with its spread.
-    sizes = (np.abs(mean) / scale) ** 2 + variances[-1]
+    sizes = np.where(lengths > 0, mean / scale, 0) ** 2 + variances[-1]
     least = max(_LEAST_VARIANCE * variances[-1], np.finfo(rows.dtype).eps ** 2 * sizes.sum())
     leading = np.flatnonzero(variances > least)[::-1][:count]
     axes = axes[:, leading]

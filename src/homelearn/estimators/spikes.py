@@ -9,6 +9,7 @@ import numpy as np
 from homelearn.estimators.rotations import negentropies
 from homelearn.estimators.sphering import Floats, Sphered
 
+# Of one source.
 FEWEST_SPIKES = 5
 # Of one component's negentropy.
 _NEGLIGIBLE_SHARE = 0.2
@@ -17,11 +18,13 @@ _MOST_CORRELATION = 0.5
 
 def may_be_spikes(far_rows: Floats, tame: Sphered, rotation: Floats, count: int) -> bool:
     """`rotation` separates the tame rows, among which `count` sources were sought."""
-    if len(far_rows) < FEWEST_SPIKES:
-        return False
+    if not len(far_rows) or not len(rotation):
+        return len(far_rows) > 0
     if len(rotation) < count:
-        return True
-    return not _clear_negentropies(rotation @ tame.signals).all()
+        return len(far_rows) >= FEWEST_SPIKES
+    # Among few rows every source looks Gaussian, and a few wild rows cannot explain them all.
+    quiet = count - np.count_nonzero(_clear_negentropies(rotation @ tame.signals))
+    return bool(0 < FEWEST_SPIKES * quiet <= len(far_rows))
 
 
 def separates_as_well(unmixing: Floats, rows: Floats, tame: Sphered, rotation: Floats) -> bool:
