@@ -62,7 +62,7 @@ def test_the_export_corrects_as_each_image_alone_is(model, tmp_path):
     images = np.concatenate([NEW[:10], DARK[:10]])
     pixels = images.transpose(0, 3, 1, 2) / np.float32(255)
     session = onnxruntime.InferenceSession(tmp_path / "model.onnx")
-    _, confidences, familiar = session.run(None, {"images": pixels})
+    _, confidences, familiar = session.run(["class", "confidence", "familiar"], {"images": pixels})
     found = homelearn.load(model).predict(images, each_alone=True)
     assert found.familiar == familiar.tolist()
     assert found.confidences == pytest.approx(confidences, abs=1e-3)
