@@ -137,16 +137,17 @@ def test_the_columns_units_and_the_seed_do_not_matter():
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 @pytest.mark.parametrize("asked", [3, None])
-def test_fewer_sources_than_channels_are_found_and_give_the_rows_back(asked, dtype):
+@pytest.mark.parametrize(("offset", "tolerance"), [(40.1, 1e-4), (1000.1, 1e-3)])
+def test_fewer_sources_than_channels_give_the_rows_back(offset, tolerance, asked, dtype):
     rows, mixing = mixture(list(KINDS["Sub-Gaussian"].values()), 3, 2000, seed=0)
     sensors = np.random.default_rng(0).normal(size=(7, 3)) * (np.arange(7) > 0)[:, None]
-    readings = (rows @ sensors.T + 1000.1).astype(dtype)
+    readings = (rows @ sensors.T + offset).astype(dtype)
     with nullcontext() if asked else pytest.warns(UserWarning, match="span only 3 directions"):
         found = fitted(readings, asked)
     sources = found.transform(readings)
     assert leak(found.components_[:3], sensors @ mixing) < 0.05
     np.testing.assert_allclose(sources.std(0), [1, 1, 1, 0, 0, 0, 0][:asked], atol=1e-4)
-    np.testing.assert_allclose(found.inverse_transform(sources), readings, atol=1e-3)
+    np.testing.assert_allclose(found.inverse_transform(sources), readings, atol=tolerance)
 
 
 def test_bad_input_is_named():
