@@ -4,6 +4,8 @@ import torch.nn.functional as F
 from msgspec import Struct
 from torch import Tensor
 
+from homelearn.tasks.neighbours import nearest_neighbours
+
 NEIGHBOURS = 10
 FEWEST_COMPARED = 8
 
@@ -31,17 +33,11 @@ def likeness(copy: Tensor, original: Tensor, count: int) -> Likeness:
     ours, theirs = (F.normalize(rows - centre) for rows in (copy, original))
     ratios = copy[:count].norm(dim=1) / original[:count].norm(dim=1).clamp(min=1e-12)
     neighbours = min(NEIGHBOURS, max(1, len(original) // 10))
-    by_us, by_them = (_nearest(units, count, neighbours) for units in (ours, theirs))
+    by_us, by_them = (nearest_neighbours(units, neighbours)[:count] for units in (ours, theirs))
+    is_shared = (by_us[:, :, None] == by_them[:, None]).any(2)
     return Likeness(
         images=count,
         cosine=float((ours * theirs)[:count].sum(1).mean()),
         length_error=100 * float((ratios - 1).abs().median()),
-        shared_neighbours=100
-        * float((by_us[:, :, None] == by_them[:, None]).any(2).float().mean()),
+        shared_neighbours=100 * float(is_shared.float().mean()),
     )
-
-
-def _nearest(units: Tensor, count: int, neighbours: int) -> Tensor:
-    similarities = units[:count] @ units.T
-    similarities.fill_diagonal_(-2)
-    return similarities.topk(neighbours).indices
