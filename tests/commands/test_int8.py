@@ -74,3 +74,11 @@ def test_poor_agreement_is_refused_and_writes_nothing(run, tmp_path, monkeypatch
     with pytest.raises(HomelearnError, match=r"mean cosine of .* without --int8"):
         homelearn.export(run, tmp_path, int8=True)
     assert not list(tmp_path.glob("[!.]*"))
+
+
+def test_an_exact_export_is_not_replaced(run, tmp_path):
+    homelearn.export(run, tmp_path)
+    (tmp_path / "model.onnx").write_bytes(b"exact")
+    with pytest.raises(HomelearnError, match="holds an exact model"):
+        homelearn.export(run, tmp_path, int8=True)
+    assert (tmp_path / "model.onnx").read_bytes() == b"exact"

@@ -53,6 +53,9 @@ def test_its_report_compares_it_with_its_teacher(student):
     reasons = " ".join(homelearn.report(student).reasons)
     assert re.search(r"On 12 images that it did not train on.* mean cosine of 0\.\d+", reasons)
     assert "Beside its teacher" in reasons
+    page = student.report_file.read_text(encoding="utf-8")
+    assert "Error in direction" in page
+    assert "Projector" not in page
 
 
 def test_no_step_sees_a_held_out_image_or_its_copy(teacher, tmp_path):

@@ -19,7 +19,7 @@ from homelearn.data.images.preprocessing import FLAT_IMAGE_VARIANCE, TYPE_RANGES
 from homelearn.embeddings.classifying import ImageClassifier
 from homelearn.embeddings.detecting import Detector
 from homelearn.errors import HomelearnError
-from homelearn.exports.agreement import agreement
+from homelearn.exports.agreement import CLASSIFIER, DETECTOR, ENCODER, Kind, agreement
 from homelearn.exports.int8 import quantise_file
 from homelearn.exports.onnx_file import check_installed, write_onnx
 from homelearn.exports.timm_folder import enlargement, timm_facts, write_timm_files
@@ -28,6 +28,7 @@ from homelearn.models.encoder import Encoder, weights_digest
 from homelearn.runs.folder import Run
 
 _FACTS = "preprocessing.json"
+_GRAPH = "model.onnx"
 
 
 class Export(Result):
@@ -86,23 +87,22 @@ def export(
         raise HomelearnError("timm cannot build your own module. Export it with format='onnx'.")
 
     preprocessing = encoder.preprocessing
-    facts = _facts(model, preprocessing) | {
+    facts = _facts(model, preprocessing, int8) | {
         "enlarge": enlargement(encoder.spec.backbone),
         **timm_facts(encoder),
         **({"classes": classes} if classes else {}),
     }
-    _check_folder(out, str(facts["source"]))
+    _check_folder(out, facts)
     trained = None if classes else Run(run)
     probes = encoder_probes(preprocessing, data, trained) if int8 else None
     result = Export(path=str(out), format=format)
     with saving_set(out) as folder:
         shape = (preprocessing.channels, preprocessing.size, preprocessing.size)
         if isinstance(model, ImageClassifier):
-            outputs = ["class", "confidence", "familiar", "probabilities"]
             graph = _WithProbabilities(model).eval()
-            result = _write_graph(result, folder, graph, shape, outputs, probes)
+            result = _write_graph(result, folder, graph, shape, CLASSIFIER, probes)
         elif format == "onnx":
-            result = _write_graph(result, folder, model, shape, ["embeddings"], probes)
+            result = _write_graph(result, folder, model, shape, ENCODER, probes)
         else:
             write_timm_files(folder, encoder)
         card = {"how": facts, "timm": format == "safetensors", "features": encoder.spec.width}
@@ -122,7 +122,7 @@ def _export_detector(
         raise HomelearnError("A detector exports as --format onnx.")
     framing = detector.framing
     height, width = framing.shape
-    facts = _facts(detector, framing.preprocessing)
+    facts = _facts(detector, framing.preprocessing, int8)
     del facts["size"]
     facts |= {
         "height": height,
@@ -132,12 +132,12 @@ def _export_detector(
     }
     # The same weights may have another threshold.
     facts["source"] += f" {detector.calibration.thresholds[0]}"
-    _check_folder(out, facts["source"])
+    _check_folder(out, facts)
     probes = detector_probes(framing, data) if int8 else None
     result = Export(path=str(out), format="onnx")
     with saving_set(out) as folder:
         shape = (framing.preprocessing.channels, height, width)
-        result = _write_graph(result, folder, detector, shape, ["score", "failed", "map"], probes)
+        result = _write_graph(result, folder, detector, shape, DETECTOR, probes)
         card = {"how": facts, "promise": detector.calibration.promise, "agreement": result.note}
         _write_texts(folder, facts, _template("detector_card.md").render(card))
     return _announced(result)
@@ -148,16 +148,16 @@ def _write_graph(
     folder: Path,
     model: nn.Module,
     shape: tuple[int, int, int],
-    outputs: list[str],
+    kind: Kind,
     probes: Probes | None,
 ) -> Export:
     """With `probes` it has 8 bits, and the result says how it agrees on them."""
-    file = folder / "model.onnx"
-    write_onnx(file, model, shape, outputs)
+    file = folder / _GRAPH
+    write_onnx(file, model, shape, kind.outputs)
     if probes is None:
         return result
     quantise_file(file)
-    found = agreement(file, model, probes.images)
+    found = agreement(file, model, kind, probes.images)
     note = f"On {probes.description}, the 8-bit model and the exact one have {found.text}."
     if not found.is_close:
         raise HomelearnError(f"{note} That is too far apart, so export it without --int8.")
@@ -169,11 +169,12 @@ def _write_texts(folder: Path, facts: dict[str, Any], card: str) -> None:
     (folder / "README.md").write_bytes(card.encode())
 
 
-def _facts(model: nn.Module, preprocessing: Preprocessing) -> dict[str, Any]:
+def _facts(model: nn.Module, preprocessing: Preprocessing, int8: bool) -> dict[str, Any]:
     return asdict(preprocessing) | {
         "ranges": {**TYPE_RANGES, "float32": (0.0, 1.0), **preprocessing.ranges},
         "least_decoded_side": preprocessing.least_decoded_side,
         "source": f"homelearn {weights_digest(model.state_dict().values())[:16]}",
+        "int8": int8,
     }
 
 
@@ -182,12 +183,17 @@ def _announced(result: Export) -> Export:
     return result
 
 
-def _check_folder(out: Path, source: str) -> None:
+def _check_folder(out: Path, facts: dict[str, Any]) -> None:
     """An export of the same weights, in either format, may be added to or written again."""
-    if (out / _FACTS).is_file() and source.encode() not in (out / _FACTS).read_bytes():
+    earlier = (out / _FACTS).read_bytes() if (out / _FACTS).is_file() else b""
+    if earlier and facts["source"].encode() not in earlier:
         raise HomelearnError(
             f"{out} holds the export of another encoder or release, which would be lost. "
             "Choose another --out."
+        )
+    if facts["int8"] and (out / _GRAPH).exists() and b'"int8": true' not in earlier:
+        raise HomelearnError(
+            f"{out} holds an exact model, which would be lost. Choose another --out."
         )
     check_replaceable(out, ["README.md"])
 

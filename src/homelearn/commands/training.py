@@ -1,7 +1,6 @@
 """`train`: start a run, continue it, or find it finished."""
 
 import time
-from pathlib import Path
 from typing import Any
 
 from torch import nn
@@ -12,6 +11,7 @@ from homelearn.data.labels.options import TableOptions
 from homelearn.errors import HomelearnError, NotImages
 from homelearn.fitting.lifecycle import fit_run
 from homelearn.fitting.planning import FOR_OTHER_DATA
+from homelearn.fitting.student_start import teacher_of
 from homelearn.models.backbones import ModuleBackbone
 from homelearn.runs.folder import Run
 from homelearn.settings.choices import Choices
@@ -33,11 +33,11 @@ def train(data: object, out: PathLike, *, config: PathLike | None = None, **opti
         options["encoder"] = ModuleBackbone.name
     table = TableOptions.taken_from(options)
     choices = Choices(options, config)
-    if teacher := choices.given.get("distil_from"):
-        if Path(teacher).resolve() == run.path.resolve():
+    if teacher := teacher_of(choices):
+        if teacher.path.resolve() == run.path.resolve():
             raise HomelearnError(f"{run} is the teacher. Give its student another --out.")
         # A student takes its images as its teacher does. One that has begun needs no teacher.
-        choices.read_as((run if run.has_progress else Run(teacher)).settings.data)
+        choices.read_as((run if run.has_progress else teacher).settings.data)
     deadline = time.monotonic() + seconds(choices.runtime.max_time)
     with claim(choices.runtime.device) as hardware:
         try:

@@ -1,6 +1,6 @@
 """Whether an ONNX file answers as the exact model does."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import NamedTuple
 
@@ -24,16 +24,22 @@ class Agreement(NamedTuple):
     is_close: bool
 
 
+class Kind(NamedTuple):
+    """Of model."""
+
+    outputs: list[str]
+    compare: Callable[[Outputs, Outputs], Agreement]
+
+
 @torch.no_grad()
-def agreement(file: Path, exact: nn.Module, images: Tensor) -> Agreement:
+def agreement(file: Path, exact: nn.Module, kind: Kind, images: Tensor) -> Agreement:
     import onnxruntime
 
     session = onnxruntime.InferenceSession(file, providers=["CPUExecutionProvider"])
-    names = [output.name for output in session.get_outputs()]
 
     def by_name(batches: Iterable[Iterable[Tensor]]) -> Outputs:
         columns = zip(*batches, strict=True)
-        return {name: torch.cat(column) for name, column in zip(names, columns, strict=True)}
+        return {name: torch.cat(column) for name, column in zip(kind.outputs, columns, strict=True)}
 
     parts = images.split(_IMAGES_AT_ONCE)
     ours = by_name(
@@ -41,13 +47,12 @@ def agreement(file: Path, exact: nn.Module, images: Tensor) -> Agreement:
     )
     answers = map(exact, parts)
     theirs = by_name([each] if isinstance(each, Tensor) else each for each in answers)
-    if "embeddings" in names:
-        return _of_embeddings(ours["embeddings"], theirs["embeddings"])
-    return _of_classes(ours, theirs) if "class" in names else _of_verdicts(ours, theirs)
+    return kind.compare(ours, theirs)
 
 
-def _of_embeddings(ours: Tensor, theirs: Tensor) -> Agreement:
-    found = likeness(ours, theirs, len(ours))
+def _of_embeddings(ours: Outputs, theirs: Outputs) -> Agreement:
+    rows = ours["embeddings"]
+    found = likeness(rows, theirs["embeddings"], len(rows))
     figures = {"cosine": found.cosine, "shared_neighbours": found.shared_neighbours}
     return Agreement(figures, str(found), found.cosine >= LEAST_COSINE)
 
@@ -78,3 +83,8 @@ def _of_verdicts(ours: Outputs, theirs: Outputs) -> Agreement:
 
 def _same(ours: Tensor, theirs: Tensor) -> float:
     return 100 * float((ours == theirs).float().mean())
+
+
+ENCODER = Kind(["embeddings"], _of_embeddings)
+CLASSIFIER = Kind(["class", "confidence", "familiar", "probabilities"], _of_classes)
+DETECTOR = Kind(["score", "failed", "map"], _of_verdicts)

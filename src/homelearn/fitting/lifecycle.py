@@ -14,6 +14,7 @@ from homelearn.fitting.fit import Fit
 from homelearn.fitting.preparing import prepare_run
 from homelearn.fitting.reporting import write_report
 from homelearn.fitting.stages import stages_for
+from homelearn.fitting.student_start import teacher_of
 from homelearn.runs.folder import Run
 from homelearn.settings.choices import Choices
 from homelearn.training.hardware import Hardware
@@ -37,14 +38,13 @@ def fit_run(
     def source() -> Source:
         return open_source(data, choices.data.tile, choices.data.axes, table=table)
 
-    distil_from = choices.given.get("distil_from")
     fit = Fit(
         run=run,
         source=source,
         hardware=hardware,
         runtime=choices.runtime,
         deadline=deadline,
-        teacher=Run(distil_from) if distil_from else None,
+        teacher=teacher_of(choices),
     )
     with ExitStack() as stack:
         is_finished = ranks.from_first(lambda: _claim_and_prepare(fit, choices, stack))

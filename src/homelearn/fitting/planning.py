@@ -17,7 +17,7 @@ from homelearn.errors import HomelearnError
 from homelearn.fitting.inheriting import inherited_start
 from homelearn.fitting.memory import largest_batch
 from homelearn.fitting.starts import Start, new_start
-from homelearn.fitting.student_start import student_start
+from homelearn.fitting.student_start import student_start, teacher_of
 from homelearn.models.encoder import Encoder, EncoderSpec
 from homelearn.models.whitening import fit_first_layer
 from homelearn.runs.folder import Run
@@ -47,9 +47,8 @@ def start_run(run: Run, source: Source, choices: Choices, hardware: Hardware) ->
         shape = f"{surveyed.short_side} × {surveyed.side}"
         log.warning(f"These are only {shape}, and will be stretched to squares. {FOR_OTHER_DATA}")
     init = choices.given.get("init")
-    distil_from = choices.given.get("distil_from")
     parent = Run(init, run.network) if init else None
-    teacher = Run(distil_from) if distil_from else None
+    teacher = teacher_of(choices)
     if parent:
         start = inherited_start(parent, choices, surveyed, hardware)
     elif teacher:

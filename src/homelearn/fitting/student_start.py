@@ -20,6 +20,11 @@ from homelearn.training.hardware import Hardware
 _WITHOUT_WEIGHTS = (SmallBackbone.name, ModuleBackbone.name)
 
 
+def teacher_of(choices: Choices) -> Run | None:
+    path = choices.given.get("distil_from")
+    return Run(path) if path else None
+
+
 def student_start(
     run: Run, teacher: Run, choices: Choices, survey: Survey, hardware: Hardware
 ) -> Start:

@@ -27,6 +27,12 @@ _TITLES = {
     "knn_top1": "kNN accuracy on a sample, %",
     "effective_rank": "Effective rank of the encoder",
 }
+# In a student's steps, the teacher's embedding stands in for the second view.
+_STUDENT_TITLES = {
+    "direction": "Error in direction",
+    "length": "Error in length",
+    "view_agreement": "Views that find their own image among the teacher's",
+}
 _NOT_CHARTED = {"step", "epoch", "seconds", "collapse"}
 _MOST_CLASSES_SHOWN = 15
 
@@ -70,7 +76,7 @@ def render_page(facts: RunFacts, findings: Findings, verdict: Verdict, rows: Row
         run=facts,
         findings=findings,
         verdict=verdict,
-        charts=_charts(rows, facts.steps),
+        charts=_charts(rows, facts.steps, is_student=findings.teacher is not None),
         colours=dict(zip(commonest, COLOURS, strict=False)),
         cluster_colours=COLOURS,
         other_colour=OTHER_COLOUR if labels else COLOURS[0],
@@ -111,22 +117,27 @@ def _weakest_classes(scores: ClassScores) -> list[tuple[str, ClassRecall]]:
     return [(name, tested[name]) for name in names[:_MOST_CLASSES_SHOWN]]
 
 
-def _charts(rows: Rows, steps: int) -> list[Chart]:
-    names = dict.fromkeys(name for row in rows for name in row if name not in _NOT_CHARTED)
+def _charts(rows: Rows, steps: int, is_student: bool) -> list[Chart]:
+    titles = _TITLES
+    left_out = _NOT_CHARTED
+    if is_student:
+        titles = titles | _STUDENT_TITLES
+        left_out = left_out | {"projector_effective_rank"}
+    names = dict.fromkeys(name for row in rows for name in row if name not in left_out)
     charts = []
     for name in names:
         finite_rows = [row for row in rows if name in row and math.isfinite(row[name])]
         if finite_rows:
-            charts.append(_chart(name, finite_rows, steps))
+            title = titles.get(name, name.replace("_", " ").capitalize())
+            charts.append(_chart(name, title, finite_rows, steps))
     return charts
 
 
-def _chart(name: str, rows: Rows, steps: int) -> Chart:
+def _chart(name: str, title: str, rows: Rows, steps: int) -> Chart:
     lowest = min(row[name] for row in rows)
     highest = max(row[name] for row in rows)
     points = []
     for row in rows:
         y = (highest - row[name]) / (highest - lowest) if highest > lowest else 0.5
         points.append((row["step"] / steps, y))
-    title = _TITLES.get(name, name.replace("_", " ").capitalize())
     return Chart(title=title, points=points, lowest=lowest, highest=highest, last=rows[-1][name])
