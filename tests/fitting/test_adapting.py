@@ -16,6 +16,7 @@ from images import photographs, same_weights, stripe_array
 
 import homelearn
 from homelearn import HomelearnError
+from homelearn.fitting.adapting import cached_embeddings
 from homelearn.methods.catalogue import METHODS
 from homelearn.runs.folder import Run
 
@@ -119,6 +120,18 @@ def test_lost_views_are_made_again_without_the_hub(harm, tiny_vit, tmp_path):
     shutil.rmtree(folder)
     harm(run.views_folder)
     assert same_weights(homelearn.train(images, run, **options).weights(), whole.weights())
+
+
+def test_the_report_has_the_encoders_embeddings_from_the_cached_views(tiny_vit, tmp_path):
+    images = stripe_array(40)
+    images[0] = 255 - images[0] // 8
+    options = tiny_vit | {"epochs": 2, "precision": "float32", "max_time": 0}
+    run = homelearn.train(images, tmp_path, **options)
+    encoder = run.encoder()
+    rows = [7, 0, 3]
+    exact = torch.from_numpy(encoder.embed(images[rows]))
+    assert exact[1].norm() < 0.95 * exact[0].norm()
+    torch.testing.assert_close(cached_embeddings(run, encoder, rows), exact, atol=0.03, rtol=0)
 
 
 def test_a_full_disk_keeps_the_views_so_far(tiny_vit, tmp_path, monkeypatch):

@@ -42,15 +42,29 @@ def prepare_adapter(fit: Fit) -> None:
     assert encoder.adapter
     adapter = encoder.adapter.cpu()
 
-    def whitened(view: int) -> Tensor:
-        units, _ = adapter.whiten([part[view].float() for part in parts])
-        return units
-
-    features = torch.stack([whitened(view) for view in range(options.cached_views)])
+    units, shortenings = zip(
+        *(adapter.whiten([part.float() for part in view]) for view in zip(*parts, strict=True)),
+        strict=True,
+    )
+    features = torch.stack(units)
     # Among few images, the tenth nearest would often be of another kind.
     count = max(1, min(options.neighbours, features.shape[1] // 25))
-    inputs = {"features": features, "neighbours": nearest_neighbours(features.mean(0), count)}
+    inputs = {
+        "features": features,
+        "shortening": shortenings[0],
+        "neighbours": nearest_neighbours(features.mean(0), count),
+    }
     write_whole(run.adapter_inputs_file, safetensors.torch.save(inputs))
+
+
+@torch.no_grad()
+def cached_embeddings(run: Run, encoder: Encoder, rows: list[int]) -> Tensor | None:
+    """Of those rows of the pixel cache, if they have passed through the backbone already."""
+    inputs = read_cached(run.adapter_inputs_file) or {}
+    if not (encoder.adapter and "shortening" in inputs):
+        return None
+    units = inputs["features"][0, rows].to(encoder.adapter.rotation.device)
+    return encoder.adapter.combine(units).cpu() * inputs["shortening"][rows]
 
 
 def _add_adapter(fit: Fit, encoder: Encoder, backbone_views: Tensor) -> None:

@@ -13,6 +13,7 @@ from homelearn.core.method import Step
 from homelearn.data.cache import PixelCache
 from homelearn.data.images.preprocessing import Preprocessing
 from homelearn.errors import HomelearnError
+from homelearn.fitting.adapting import cached_embeddings
 from homelearn.fitting.sample import Holdout, Sample, features_of_rows
 from homelearn.fitting.teaching import Lessons
 from homelearn.models.backbones import ModuleBackbone
@@ -54,7 +55,7 @@ VIEWS_AN_IMAGE = 5
 AUDITED_ROWS = 500
 AUDITED_FEATURES = 48
 THUMBNAIL_SIZE = 96
-SOUGHT_VIEWS = 128
+SOUGHT_VIEWS = 64
 SHOWN = 6
 NEIGHBOURS = 5
 MOST_CLUSTERS_SHOWN = 20
@@ -117,7 +118,10 @@ def gather_findings(run: Run, device: str) -> Findings:
     images = _SampleImages(run)
     manifest = images.manifest
     encoder = run.encoder(device)
-    features = images.features(encoder).nan_to_num(0, 0, 0)
+    features = cached_embeddings(run, encoder, images.sample.rows)
+    if features is None:
+        features = images.features(encoder)
+    features = features.nan_to_num(0, 0, 0)
     copies = find_copies(features, images.cache.fingerprints(images.sample.rows))
     holdout = images.sample.holdout(copies)
 

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 from homelearn.augment.options import AugmentOptions
 from homelearn.config.option import options_of
@@ -16,16 +16,30 @@ from homelearn.settings.sections import OPTIONS, Settings
 from homelearn.training.hardware import Hardware
 from homelearn.training.options import OPTIMISERS, LoopOptions
 
-# The FLOPs of all cached views. On a CPU without bfloat16, that is 3,000 images 3 times.
-BUDGET = {"cpu": 4.2e13, "mps": 3e14, "cuda": 2e15}
-# A CPU gets more with bfloat16, and for photographs, which seldom wait for a small encoder too.
-LARGER_CPU_FACTOR = 2
+
+class Allowance(NamedTuple):
+    """For the cached views."""
+
+    flops: float
+    views: int
+    """Few images get more views each, until there are about this many in all."""
+
+
+ALLOWANCES = {
+    "cpu": Allowance(8.4e13, 5400),
+    "mps": Allowance(3e14, 12_000),
+    "cuda": Allowance(2e15, 60_000),
+}
+# 1,200 images 3 times. On validation images, more gained little for the longer wait.
+FLOAT32_CPU_ALLOWANCE = Allowance(1.6e13, 1000)
+# Photographs take more pixels, and seldom wait for a small encoder too.
+FLOAT32_PHOTOGRAPHS_FACTOR = 2
+# A backbone that learns takes its steps on the same images, and needs more.
+FLOAT32_LEARNING_FACTOR = 2.6
 MOST_CACHED_IMAGES = 30_000
 FEWEST_IMAGES = 500
 FEWEST_VIEWS = 3
 THUMBNAIL_SIDE = 64
-# Few images get more views, until there are about this many in all.
-VIEWS_IN_ALL = {"cpu": 5400, "mps": 12_000, "cuda": 60_000}
 MOST_VIEWS = 12
 STEPS = 400
 BATCH_SIZE = 256
@@ -70,11 +84,12 @@ def fit_adapter(
     flops: int,
 ) -> Settings:
     """`settings` with the adapter's options, for a backbone of so many `blocks` and `flops`."""
-    passes = int(_budget(choices, hardware, survey) / max(flops, 1))
+    allowance = _allowance(choices, settings.encoder, hardware, survey)
+    passes = int(allowance.flops / max(flops, 1))
     most = max(FEWEST_IMAGES, min(MOST_CACHED_IMAGES, passes // FEWEST_VIEWS))
     loop = choices.over(replace(settings.loop, max_images=most))
     images = min(survey.images, loop.max_images or survey.images)
-    wanted = max(AdapterOptions.cached_views, VIEWS_IN_ALL[hardware.device.type] // images)
+    wanted = max(AdapterOptions.cached_views, allowance.views // images)
     cached_views = max(FEWEST_VIEWS, min(wanted, MOST_VIEWS, passes // images))
     fitted = AdapterOptions(cached_views=cached_views)
     quarters: tuple[int, ...] = (1, 2, 3, 4)
@@ -100,14 +115,19 @@ def pixel_encoder_choices(settings: Settings, given: Mapping[str, Any]) -> Choic
     return Choices(flags)
 
 
-def _budget(choices: Choices, hardware: Hardware, survey: Survey) -> float:
+def _allowance(
+    choices: Choices, encoder: EncoderOptions, hardware: Hardware, survey: Survey
+) -> Allowance:
     loop = choices.over(LoopOptions())
     device = hardware.device.type
-    is_larger = survey.are_photographs or hardware.precision(loop.precision) == "bfloat16"
-    budget = BUDGET[device] * loop.budget
-    if is_larger and device == "cpu":
-        budget *= LARGER_CPU_FACTOR
-    return budget
+    flops, views = ALLOWANCES[device]
+    if device == "cpu" and hardware.precision(loop.precision) != "bfloat16":
+        flops, views = FLOAT32_CPU_ALLOWANCE
+        if survey.are_photographs:
+            flops *= FLOAT32_PHOTOGRAPHS_FACTOR
+        if not encoder.adapter_learns_alone:
+            flops *= FLOAT32_LEARNING_FACTOR
+    return Allowance(flops * loop.budget, round(views * loop.budget))
 
 
 def fit_adapter_training(choices: Choices, settings: Settings, images: int) -> Settings:
