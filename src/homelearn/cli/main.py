@@ -1,5 +1,6 @@
 """The entry point. A user's mistake ends in one message, and never in a traceback."""
 
+import atexit
 import gc
 import json
 import logging
@@ -32,8 +33,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         try:
             function = getattr(homelearn, "evaluate" if command == "eval" else command)
             if arguments is None:
-                # Otherwise each collection walks all that torch imported, which takes long.
-                gc.freeze()
+                _freeze_imports()
             result = function(**options)
         except KeyboardInterrupt:
             return INTERRUPTED
@@ -51,6 +51,14 @@ def main(arguments: Sequence[str] | None = None) -> int:
         encoding = sys.stdout.encoding or "utf-8"
         print(text.encode(encoding, "backslashreplace").decode(encoding))
     return int(command == "compare" and bool(result.failures))
+
+
+def _freeze_imports() -> None:
+    """Otherwise each collection walks all that torch imported, which takes long."""
+    gc.freeze()
+    if "triton" in sys.modules:
+        # At exit it lists as leaks those of its objects that were never collected.
+        atexit.register(gc.unfreeze)
 
 
 @contextmanager
