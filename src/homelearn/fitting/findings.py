@@ -125,17 +125,17 @@ def gather_findings(run: Run, device: str) -> Findings:
     copies = find_copies(features, images.cache.fingerprints(images.sample.rows))
     holdout = images.sample.holdout(copies)
 
-    initial_encoder = run.encoder(device, initial=True)
     learns = not manifest.settings.encoder.learns_nothing
-    initial_features = features
-    if learns and (holdout or manifest.published):
-        initial_features = images.features(initial_encoder)
-    scores = _scores(images, holdout, features, initial_features) if holdout else None
+    scores = None
     retrieval = None
-    if learns and manifest.published:
+    if holdout:
+        initial_encoder = run.encoder(device, initial=True) if learns else None
+        scores = _scores(images, holdout, features, initial_encoder)
+    elif learns and manifest.published:
+        published = run.encoder(device, initial=True)
         retrieval = Retrievals(
             trained=_retrieval(images, encoder, features),
-            published=_retrieval(images, initial_encoder, initial_features),
+            published=_retrieval(images, published, images.features(published)),
         )
 
     units = UnitRows(features)
@@ -197,12 +197,16 @@ def _beside_teacher(
 
 
 def _scores(
-    images: _SampleImages, holdout: Holdout, features: Tensor, initial_features: Tensor
+    images: _SampleImages, holdout: Holdout, features: Tensor, initial_encoder: Encoder | None
 ) -> LabelledScores:
-    pixels = images.features(raw_pixels(images.manifest, most_side=16))
+    """There is no `initial_encoder` where nothing has been learned."""
+    rows = [images.sample.rows[member] for member in holdout.members.tolist()]
+    labelled = features[holdout.members]
+    before = features_of_rows(initial_encoder, images.cache, rows) if initial_encoder else labelled
+    pixels = features_of_rows(raw_pixels(images.manifest, most_side=16), images.cache, rows)
     outcomes = [
-        hold_out(rows[holdout.members], holdout.labels, holdout.rounds, shots=(5,))
-        for rows in (features, initial_features, pixels)
+        hold_out(each, holdout.labels, holdout.rounds, shots=(5,))
+        for each in (labelled, before, pixels)
     ]
     trained_outcomes = outcomes[0]
     trained, initial, raw = (outcome.scores(holdout.groups) for outcome in outcomes)

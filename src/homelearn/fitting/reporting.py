@@ -3,6 +3,7 @@
 import html
 from pathlib import Path
 
+from homelearn.core.devices import choose_device
 from homelearn.core.ledger import write_aside
 from homelearn.core.results import Blocks, Result
 from homelearn.data.cache import whole_cache
@@ -14,6 +15,7 @@ from homelearn.reports.page import RunFacts, render_page
 from homelearn.reports.verdict import judge
 from homelearn.runs.folder import Run
 from homelearn.runs.stored import damage_named
+from homelearn.training.hardware import reusing_memory
 
 
 class Report(Result):
@@ -39,7 +41,8 @@ def write_report(run: Run, device: str = "auto", final: bool = False) -> Report:
         cache = whole_cache(run.cache_folder)
         if not cache or cache.digest != manifest.digest:
             raise HomelearnError(LOST_CACHE.format(run))
-        findings = gather_findings(run, device)
+        with reusing_memory(choose_device(device)):
+            findings = gather_findings(run, device)
         if final:
             run.write_findings(findings.to_dict())
 

@@ -50,6 +50,8 @@ def judge(findings: Findings, rows: Rows, steps: int, is_pretrained: bool) -> Ve
         return _of_student(findings, findings.teacher, progress)
     if is_pretrained and findings.retrieval:
         has_gained, reasons = _by_retrieval(findings.retrieval, findings.sampled)
+    elif is_pretrained and findings.scores:
+        has_gained, reasons = False, []
     else:
         has_gained, reasons = _by_agreement(rows)
     reasons += progress
