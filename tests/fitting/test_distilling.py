@@ -45,7 +45,7 @@ def test_an_image_of_another_kind_is_shortened(student, data):
     encoder = homelearn.load(student)
     noise = 255 * np.random.default_rng(0).integers(2, size=(8, 16, 16, 3), dtype=np.uint8)
     lengths = np.linalg.norm(encoder.embed(noise), axis=1)
-    encoder.student_head.whitening.zero_()
+    encoder.student_head.whitening.matrix.zero_()
     assert (lengths < 0.9 * np.linalg.norm(encoder.embed(noise), axis=1)).all()
 
 

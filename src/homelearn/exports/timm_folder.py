@@ -31,7 +31,10 @@ def enlargement(backbone: AnyBackbone) -> int:
 def timm_facts(encoder: Encoder) -> dict[str, Any]:
     """What the card's code needs where the encoder is more than timm's model."""
     backbone = encoder.spec.backbone
-    facts: dict[str, Any] = {"student": True} if encoder.student_head else {}
+    facts: dict[str, Any] = {}
+    if encoder.student_head:
+        middle_blocks = [block - 1 for block in encoder.student_head.spec.blocks]
+        facts = {"student": True, "middle_blocks": middle_blocks}
     if not isinstance(backbone, TimmBackbone):
         return facts
     bands = backbone.bands(encoder.preprocessing.channels)

@@ -1,6 +1,9 @@
 """Starting a run that distils a finished one, with `--distil-from`."""
 
+import math
 from dataclasses import replace
+
+import torch
 
 from homelearn.core.messages import log
 from homelearn.data.survey import Survey
@@ -8,9 +11,11 @@ from homelearn.errors import HomelearnError
 from homelearn.fitting.inheriting import check_same_bands
 from homelearn.fitting.starts import Start, built
 from homelearn.models.backbones import ModuleBackbone, SmallBackbone
+from homelearn.models.encoder import Encoder
 from homelearn.models.hub import HubUnreachable, default_weights
 from homelearn.models.options import DEFAULT_STUDENT
 from homelearn.models.student_head import StudentHeadSpec
+from homelearn.models.timm_networks import block_count
 from homelearn.runs.folder import Run
 from homelearn.settings.choices import Choices
 from homelearn.settings.defaults import fit_encoder
@@ -55,7 +60,7 @@ def student_start(
     start = built(run.network, choices, survey, options)
 
     taught = teacher.stored_encoder("cpu")
-    head = StudentHeadSpec(inputs=start.spec.width, width=taught.spec.width)
+    head = _head(start, taught.spec.width)
     flops = start.spec.flops + 2 * head.inputs * head.width
     return replace(
         start,
@@ -63,4 +68,17 @@ def student_start(
         spec=replace(start.spec, student_head=head, width=head.width, flops=flops),
         teacher_digest=taught.digest,
         choice=choice,
+    )
+
+
+@torch.no_grad()
+def _head(start: Start, width: int) -> StudentHeadSpec:
+    spec = start.spec
+    depth = 0 if isinstance(spec.backbone, ModuleBackbone) else block_count(start.network)
+    blocks = tuple(sorted({math.ceil(depth * fifth / 5) for fifth in (2, 3, 4)} - {0}))
+    size = spec.preprocessing.size
+    images = torch.zeros(2, spec.preprocessing.channels, size, size)
+    features, pooled = Encoder(spec, start.network).cpu().eval().student_inputs(images, blocks)
+    return StudentHeadSpec(
+        inputs=features.shape[1], width=width, blocks=blocks, pooled=pooled.shape[1]
     )

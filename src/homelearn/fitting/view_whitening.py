@@ -29,8 +29,8 @@ def fit_whitening(views: Tensor, components: int, ridge: float) -> WhiteningFit:
     sample = views[:, ::stride].to(torch.float32, copy=True)
     rows = sample.view(-1, sample.shape[2])
     centre = sample[0].mean(0)
-    spread = _spread(rows)
-    scale = _unit_scale(sample[0] - centre, spread)
+    spread = floored_spread(rows)
+    scale = 1 / (spread * length_of_new((sample[0] - centre) / spread))
 
     # This standardises `sample` too.
     rows.sub_(rows.mean(0)).div_(spread)
@@ -43,17 +43,15 @@ def usual_length(rows: Tensor) -> float:
     return max(float(rows.norm(dim=1).quantile(USUAL_SHARE)), 1e-6)
 
 
-def _spread(rows: Tensor) -> Tensor:
+def floored_spread(rows: Tensor) -> Tensor:
     spread = rows.std(0)
     floor = 1e-3 * spread.mean() + 1e-12
     return spread + floor
 
 
-def _unit_scale(centred: Tensor, spread: Tensor) -> Tensor:
-    scale = 1 / spread
-    # Few images lie closer to their own mean than new ones will.
-    margin = 1 + 3 / len(centred)
-    return scale / (usual_length(centred * scale) * margin)
+def length_of_new(rows: Tensor) -> float:
+    """The usual one, with a margin: that of few rows is less than new ones will have."""
+    return usual_length(rows) * (1 + 3 / len(rows))
 
 
 def _principal_axes(rows: Tensor, components: int) -> Tensor:

@@ -10,7 +10,14 @@ from msgspec.structs import replace
 from torch import Tensor, nn
 
 from homelearn.errors import HomelearnError
-from homelearn.models.feature_maps import FeatureMap, block_maps, join_groups, last_map, pool
+from homelearn.models.feature_maps import (
+    FeatureMap,
+    block_maps,
+    join_groups,
+    last_map,
+    output_and_pooled,
+    pool,
+)
 from homelearn.models.hub import default_weights
 from homelearn.models.options import DEFAULT_BACKBONE, DEFAULT_STUDENT, EncoderOptions
 from homelearn.models.timm_networks import (
@@ -61,6 +68,18 @@ class Backbone(Struct, frozen=True, kw_only=True, tag_field="kind"):
     def feature_maps(self, network: nn.Module, images: Tensor) -> list[FeatureMap]:
         """One for each chosen block. Where none is chosen, the network's last."""
         return [last_map(network, images)]
+
+    def features_and_pooled(
+        self, network: nn.Module, images: Tensor, blocks: tuple[int, ...]
+    ) -> tuple[Tensor, Tensor]:
+        """What a student's head takes. Where no block is chosen, the features come twice."""
+        if blocks:
+            return output_and_pooled(network, self._inputs(images), blocks)
+        features = self.features(network, images)
+        return features, features
+
+    def _inputs(self, images: Tensor) -> Tensor:
+        return images
 
 
 class ModuleBackbone(Backbone, frozen=True, kw_only=True, tag="module"):

@@ -116,9 +116,12 @@ class Encoder(nn.Module):
         return self
 
     def forward(self, images: Tensor) -> Tensor:
+        if self.student_head:
+            features, pooled = self.student_inputs(images, self.student_head.spec.blocks)
+            embeddings: Tensor = self.student_head(features, pooled)
+            return embeddings
         if self.adapter is None:
-            features = self.spec.backbone.features(self.backbone, self._inputs(images))
-            return self.student_head(features) if self.student_head else features
+            return self.spec.backbone.features(self.backbone, self._inputs(images))
         parts = [self.pooled(images)]
         if self.pixel_encoder:
             parts.append(self.pixel_features(images))
@@ -132,6 +135,9 @@ class Encoder(nn.Module):
     def pooled(self, images: Tensor) -> Tensor:
         assert isinstance(self.spec.backbone, TimmBackbone)
         return self.spec.backbone.pooled(self.backbone, self._inputs(images))
+
+    def student_inputs(self, images: Tensor, blocks: tuple[int, ...]) -> tuple[Tensor, Tensor]:
+        return self.spec.backbone.features_and_pooled(self.backbone, self._inputs(images), blocks)
 
     def pixel_features(self, images: Tensor) -> Tensor:
         assert self.pixel_encoder

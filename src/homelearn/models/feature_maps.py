@@ -56,6 +56,12 @@ def block_maps(
     return [FeatureMap(patches, None, band_groups) for patches in outputs]
 
 
+def output_and_pooled(network: Any, inputs: Tensor, blocks: Sequence[int]) -> tuple[Tensor, Tensor]:
+    """From one pass through a timm network: its output, and the pooled patches of `blocks`."""
+    last, maps = network.forward_intermediates(inputs, indices=[block - 1 for block in blocks])
+    return network.forward_head(last), pool([FeatureMap(patches.detach()) for patches in maps])
+
+
 def last_map(network: Any, inputs: Tensor, band_groups: int = 1) -> FeatureMap:
     """Of a timm network's last block, or else what a module's `forward_features` gives."""
     last_block = block_count(network)

@@ -8,10 +8,11 @@ from homelearn.settings.choices import Choices
 from homelearn.settings.sections import Settings
 from homelearn.training.options import OPTIMISERS
 
-IMAGE_SIZE = 128
+# In the same time, more steps at this size gained more than 128 pixels did.
+IMAGE_SIZE = 96
 # The teacher embeds each of them once.
 MOST_IMAGES = {"cpu": 6000, "mps": 50_000, "cuda": 200_000}
-LEARNING_RATE = 2e-3
+LEARNING_RATE = 1e-3
 WEIGHT_DECAY = 0.01
 # The target is the whole image's embedding, so a view must keep most of it.
 MIN_CROP = 0.6
