@@ -1,6 +1,6 @@
 """`evaluate`: a run's scores on labelled images, beside what they were without training."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple, Unpack
@@ -126,9 +126,7 @@ def _evaluate_run(reader: Reader, source: Source, baselines: bool) -> Evaluation
     split = labelled_split(source)
     collection = Collection(source, reader).only(sorted([*split.known, *split.tested]))
     embedded = collection.embedded
-    features = [embedded.embeddings, *(_baselines(collection, reader) if baselines else ())]
-    if not all(np.isfinite(rows).all() for rows in features):
-        raise HomelearnError(f"The encoder of {reader.run} gives values that are not finite.")
+    _check_finite(embedded.embeddings, reader.run)
 
     fingerprints = collection.fingerprints()
     assert fingerprints is not None
@@ -138,14 +136,25 @@ def _evaluate_run(reader: Reader, source: Source, baselines: bool) -> Evaluation
     if split.tested and (is_test.all() or not is_test.any()):
         raise HomelearnError(f"Too few labelled images of {source.description} can be read.")
     rounds = [torch.from_numpy(is_test)] if split.tested else held_out_rounds(labels, groups)
-    outcomes = [hold_out(rows, labels, rounds) for rows in features] if rounds else []
-    if not outcomes or not outcomes[0].testable.any():
+    trained = hold_out(embedded.embeddings, labels, rounds) if rounds else None
+    if not trained or not trained.testable.any():
         raise HomelearnError(
             "Nothing can be held out for scoring: no class has 2 labelled images that are of "
             "different groups, and no copies."
         )
 
-    trained = outcomes[0]
+    scores = trained.scores(groups)
+    untrained = of_pixels = None
+    if baselines:
+        # The backbone as published takes twice as long as the run has taken.
+        log.info(
+            f"kNN {scores.knn_top1:.1f}%, linear probe {scores.linear_top1:.1f}%. "
+            "Scoring the baselines, which --no-baselines leaves out."
+        )
+        untrained, of_pixels = (
+            hold_out(features, labels, rounds).scores(groups)
+            for features in _baselines(collection, reader)
+        )
     scored = trained.indices
     rows = torch.from_numpy(embedded.embeddings)
     is_leaked = np.zeros(len(scored), bool)
@@ -164,11 +173,11 @@ def _evaluate_run(reader: Reader, source: Source, baselines: bool) -> Evaluation
         _source_note(collection.embedded.label_sources or ()),
     ]
     return Evaluation(
-        **trained.scores(groups),
+        **scores,
         **replace(by_class, untested=[*by_class.untested, *split.unlearned]),
         effective_rank=round(effective_rank(rows[scored]), 1),
-        untrained=outcomes[1].scores(groups) if baselines else None,
-        raw_pixels=outcomes[2].scores(groups) if baselines else None,
+        untrained=untrained,
+        raw_pixels=of_pixels,
         pretrained=reader.run.manifest().published is not None,
         accuracy=estimate.accuracy if estimate else None,
         accuracy_interval=estimate.accuracy_interval if estimate else None,
@@ -219,7 +228,7 @@ def _of_split(source: Source, labelled: list[int], split: Split) -> list[int]:
     return sorted(drawn.tolist())
 
 
-def _baselines(collection: Collection, reader: Reader) -> list[NDArray[np.float32]]:
+def _baselines(collection: Collection, reader: Reader) -> Iterator[NDArray[np.float32]]:
     """The same images' features before training, and their raw pixels."""
     untrained = open_encoder(reader.run, reader.device, initial=True)
     embedders = (
@@ -227,10 +236,15 @@ def _baselines(collection: Collection, reader: Reader) -> list[NDArray[np.float3
         embedder_of(raw_pixels(reader.run.manifest())),
     )
     indices = collection.embedded.indices
-    return [
-        embed_all(embedder, collection.source, indices, Skipped(0)).embeddings
-        for embedder in embedders
-    ]
+    for embedder in embedders:
+        features = embed_all(embedder, collection.source, indices, Skipped(0)).embeddings
+        _check_finite(features, reader.run)
+        yield features
+
+
+def _check_finite(features: NDArray[np.float32], run: Run) -> None:
+    if not np.isfinite(features).all():
+        raise HomelearnError(f"The encoder of {run} gives values that are not finite.")
 
 
 def _count_seen(run: Run, digests: NDArray[np.int64]) -> int | None:
