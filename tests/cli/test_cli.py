@@ -88,5 +88,5 @@ def test_the_short_help_fits_a_screen_and_the_long_one_has_every_option(cli, mon
     short, long = (cli("train", flag)[1] for flag in ("--help", "--help-all"))
     assert len(short.splitlines()) <= 28
     assert all(option.flag in long for option in OPTIONS.values())
-    assert "(fitted to the optimiser; usually 0.03)" in " ".join(long.split())
+    assert "(fitted to the optimiser; from scratch, 0.03)" in " ".join(long.split())
     assert long.isascii()

@@ -14,7 +14,7 @@ class AugmentOptions(Section):
     """Augmentation (a probability of 0 turns a step off)"""
 
     augment: Annotated[
-        Literal["gentle", "photo", "texture"], Help("the kind of views", "the images", common=True)
+        Literal["gentle", "photo", "texture"], Help("views", "the images", common=True)
     ] = "photo"
     crop_size: Annotated[Side, _preset("pixels a side of a training view")] = 64
     min_crop: Annotated[Area, _preset("least share of the area in a view; 1 is no crop")] = 0.4

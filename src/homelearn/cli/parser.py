@@ -6,10 +6,12 @@ from collections.abc import Sequence
 from typing import Any, NoReturn
 
 import homelearn
+from homelearn.augment.options import AugmentOptions
 from homelearn.config.option import Option, as_text
 from homelearn.data.labels import options as table_options
 from homelearn.data.options import DataOptions
 from homelearn.settings.sections import OPTIONS, SECTIONS
+from homelearn.training.options import LoopOptions, OptimiserOptions
 
 _INPUTS = {
     "run": ("RUN", "the --out folder of a training"),
@@ -18,6 +20,9 @@ _INPUTS = {
     "good": ("GOOD", "images of good parts, as any DATA, or a saved MODEL"),
     "array": ("FILE", ".npy, .npz, .parquet or .csv"),
 }
+
+# These sections' own defaults are not those of a run that adapts a backbone.
+_OF_SCRATCH_RUNS = {*SECTIONS[AugmentOptions], *SECTIONS[LoopOptions], *SECTIONS[OptimiserOptions]}
 
 
 class _Parser(argparse.ArgumentParser):
@@ -133,7 +138,9 @@ def parse(arguments: Sequence[str]) -> argparse.Namespace:
     export = command(
         "export", "write an encoder for plain timm, or it or a MODEL as ONNX", "run", out="DIR"
     )
-    export.add_argument("--format", choices=["safetensors", "onnx"])
+    export.add_argument(
+        "--format", choices=["safetensors", "onnx"], help="(default: safetensors for a run)"
+    )
     export.add_argument("--int8", action="store_true", help="ONNX at a quarter of the size")
     export.add_argument("--data", metavar="DATA", help="images on which to check --int8")
     audit = command("audit", "test any model's embeddings for redundancy", "array")
@@ -204,6 +211,7 @@ def _help(option: Option, show_all: bool) -> str:
     text = option.help.text + (f": {', '.join(choices)}" if choices else "")
     default = "off" if option.default is False else as_text(option.default)
     if option.help.fitted_to:
-        usually = f"; usually {default}" if default else ""
+        when = "from scratch," if option.name in _OF_SCRATCH_RUNS else "usually"
+        usually = f"; {when} {default}" if default else ""
         return f"{text} (fitted to {option.help.fitted_to}{usually})"
     return f"{text} (default: {default})" if default else text

@@ -16,7 +16,7 @@ _PAUSES_SECONDS = (1, 2, 4, 8)
 _LONGEST_PAUSE_SECONDS = 300
 _MAY_PASS = (408, 429, 500, 502, 503, 504)
 _CANNOT_BE_HAD = "The weights of {} cannot be had from the Hugging Face hub"
-_COPY = "For a copy, give --pretrained --encoder local-dir:FOLDER."
+_COPY = "For a copy, give --encoder local-dir:FOLDER, and to `train` also --pretrained."
 
 
 class HubUnreachable(HomelearnError):
@@ -29,7 +29,7 @@ def default_weights(name: str = DEFAULT_BACKBONE) -> str:
     if isinstance(cached, str):
         return cached
     _check_hub(name)
-    problem = f"Run this again, or give --no-pretrained: the download of {name} stopped"
+    problem = f"Run this again, or `train --no-pretrained`: the download of {name} stopped"
     with explained(problem, Exception):
         return hub.hf_hub_download(f"timm/{name}", _FILE)
 
@@ -49,7 +49,7 @@ def _check_hub(name: str) -> None:
     if response is not None:
         raise HomelearnError(
             f"{_CANNOT_BE_HAD.format(name)}, which answers {response.status_code}. Run this "
-            f"again later, or give --no-pretrained. {_COPY}"
+            f"again later, or `train --no-pretrained`. {_COPY}"
         )
 
 

@@ -23,7 +23,9 @@ class EncoderOptions(Section):
         Literal["none", "adapter", "last", "all"], Help("what learns", "--pretrained", common=True)
     ] = "adapter"
     init: Annotated[str, Help("start from the weights of this finished run")] = ""
-    distil_from: Annotated[str, Help("train a small network to give this run's embeddings")] = ""
+    distil_from: Annotated[
+        str, Help("learn this run's embeddings, in a small network", common=True)
+    ] = ""
     image_size: Annotated[Side, Help("pixels a side", "the images", common=True)] = 140
     whiten: Annotated[
         bool, Help("compute the first layer from the images, and fix it", "the images")
