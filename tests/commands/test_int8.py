@@ -32,6 +32,7 @@ def test_a_run_shrinks_and_the_printed_cosine_is_true(run, data, cli, tmp_path, 
     status, _, err = cli("export", run, "--out", tmp_path, "--format", "onnx", "--int8")
     assert status == 0
     assert (tmp_path / "model.onnx").stat().st_size < 0.35 * run.encoder_file.stat().st_size
+    assert int8.is_quantised(tmp_path / "model.onnx")
     files = sorted(data.glob("*/*/*"))
     exact = homelearn.load(run).embed(files)
     ours, theirs = (

@@ -20,7 +20,7 @@ from homelearn.embeddings.classifying import ImageClassifier
 from homelearn.embeddings.detecting import Detector
 from homelearn.errors import HomelearnError
 from homelearn.exports.agreement import CLASSIFIER, DETECTOR, ENCODER, Kind, agreement
-from homelearn.exports.int8 import quantise_file
+from homelearn.exports.int8 import is_quantised, quantise_file
 from homelearn.exports.onnx_file import check_installed, write_onnx
 from homelearn.exports.timm_folder import enlargement, timm_facts, write_timm_files
 from homelearn.models.backbones import ModuleBackbone
@@ -87,12 +87,12 @@ def export(
         raise HomelearnError("timm cannot build your own module. Export it with format='onnx'.")
 
     preprocessing = encoder.preprocessing
-    facts = _facts(model, preprocessing, int8) | {
+    facts = _facts(model, preprocessing) | {
         "enlarge": enlargement(encoder.spec.backbone),
         **timm_facts(encoder),
         **({"classes": classes} if classes else {}),
     }
-    _check_folder(out, facts)
+    _check_folder(out, facts["source"], int8)
     trained = None if classes else Run(run)
     probes = encoder_probes(preprocessing, data, trained) if int8 else None
     result = Export(path=str(out), format=format)
@@ -122,7 +122,7 @@ def _export_detector(
         raise HomelearnError("A detector exports as --format onnx.")
     framing = detector.framing
     height, width = framing.shape
-    facts = _facts(detector, framing.preprocessing, int8)
+    facts = _facts(detector, framing.preprocessing)
     del facts["size"]
     facts |= {
         "height": height,
@@ -132,7 +132,7 @@ def _export_detector(
     }
     # The same weights may have another threshold.
     facts["source"] += f" {detector.calibration.thresholds[0]}"
-    _check_folder(out, facts)
+    _check_folder(out, facts["source"], int8)
     probes = detector_probes(framing, data) if int8 else None
     result = Export(path=str(out), format="onnx")
     with saving_set(out) as folder:
@@ -169,12 +169,11 @@ def _write_texts(folder: Path, facts: dict[str, Any], card: str) -> None:
     (folder / "README.md").write_bytes(card.encode())
 
 
-def _facts(model: nn.Module, preprocessing: Preprocessing, int8: bool) -> dict[str, Any]:
+def _facts(model: nn.Module, preprocessing: Preprocessing) -> dict[str, Any]:
     return asdict(preprocessing) | {
         "ranges": {**TYPE_RANGES, "float32": (0.0, 1.0), **preprocessing.ranges},
         "least_decoded_side": preprocessing.least_decoded_side,
         "source": f"homelearn {weights_digest(model.state_dict().values())[:16]}",
-        "int8": int8,
     }
 
 
@@ -183,15 +182,14 @@ def _announced(result: Export) -> Export:
     return result
 
 
-def _check_folder(out: Path, facts: dict[str, Any]) -> None:
+def _check_folder(out: Path, source: str, int8: bool) -> None:
     """An export of the same weights, in either format, may be added to or written again."""
-    earlier = (out / _FACTS).read_bytes() if (out / _FACTS).is_file() else b""
-    if earlier and facts["source"].encode() not in earlier:
+    if (out / _FACTS).is_file() and source.encode() not in (out / _FACTS).read_bytes():
         raise HomelearnError(
             f"{out} holds the export of another encoder or release, which would be lost. "
             "Choose another --out."
         )
-    if facts["int8"] and (out / _GRAPH).exists() and b'"int8": true' not in earlier:
+    if int8 and (out / _GRAPH).exists() and not is_quantised(out / _GRAPH):
         raise HomelearnError(
             f"{out} holds an exact model, which would be lost. Choose another --out."
         )

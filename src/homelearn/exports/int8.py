@@ -30,6 +30,11 @@ def _sizes(matrix: Floats, axis: int) -> Floats:
     return np.where(sizes > 0, sizes, 1).astype(np.float32)
 
 
+def is_quantised(path: Path) -> bool:
+    """By the names that `quantise_file` gives."""
+    return b".evened" in path.read_bytes()
+
+
 def quantise_file(path: Path) -> None:
     """A runtime folds the nodes that restore the weights, once, as it loads the file."""
     import onnx
