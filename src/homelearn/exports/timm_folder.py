@@ -16,7 +16,7 @@ from homelearn.models.encoder import Encoder
 from homelearn.models.timm_networks import has_class_token
 
 ADAPTER_FORMAT = 1
-STUDENT_HEAD_FORMAT = 1
+STUDENT_HEAD_FORMAT = 2
 _STOCK_STEM_STRIDE = 4
 _NORM_EPSILON = 1e-5
 

@@ -22,6 +22,8 @@ from homelearn.settings.defaults import fit_encoder
 from homelearn.settings.student import fit_student, student_options
 from homelearn.training.hardware import Hardware
 
+# The whitening holds the square of this many weights.
+MOST_POOLED = 800
 _WITHOUT_WEIGHTS = (SmallBackbone.name, ModuleBackbone.name)
 
 
@@ -75,10 +77,14 @@ def student_start(
 def _head(start: Start, width: int) -> StudentHeadSpec:
     spec = start.spec
     depth = 0 if isinstance(spec.backbone, ModuleBackbone) else block_count(start.network)
-    blocks = tuple(sorted({math.ceil(depth * fifth / 5) for fifth in (2, 3, 4)} - {0}))
+    blocks = tuple(sorted({math.ceil(depth * fifth / 5) for fifth in (2, 3, 4)} - {0, depth}))
     size = spec.preprocessing.size
     images = torch.zeros(2, spec.preprocessing.channels, size, size)
-    features, pooled = Encoder(spec, start.network).cpu().eval().student_inputs(images, blocks)
+    encoder = Encoder(spec, start.network).cpu().eval()
+    features, pooled = encoder.student_inputs(images, blocks)
+    while len(blocks) > 1 and pooled.shape[1] > MOST_POOLED:
+        blocks = blocks[:-1]
+        features, pooled = encoder.student_inputs(images, blocks)
     return StudentHeadSpec(
         inputs=features.shape[1], width=width, blocks=blocks, pooled=pooled.shape[1]
     )
