@@ -146,7 +146,7 @@ def _evaluate_run(reader: Reader, source: Source, baselines: bool) -> Evaluation
     scores = trained.scores(groups)
     untrained = of_pixels = None
     if baselines:
-        # The backbone as published takes twice as long as the run has taken.
+        # A backbone as published takes minutes, so these come before the wait.
         log.info(
             f"kNN {scores.knn_top1:.1f}%, linear probe {scores.linear_top1:.1f}%. "
             "Scoring the baselines, which --no-baselines leaves out."

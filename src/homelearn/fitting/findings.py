@@ -55,7 +55,9 @@ VIEWS_AN_IMAGE = 5
 AUDITED_ROWS = 500
 AUDITED_FEATURES = 48
 THUMBNAIL_SIZE = 96
-SOUGHT_VIEWS = 64
+SOUGHT_VIEWS = 128
+# With fewer labels, the report also measures without them.
+ENOUGH_LABELS = 100
 SHOWN = 6
 NEIGHBOURS = 5
 MOST_CLUSTERS_SHOWN = 20
@@ -131,7 +133,8 @@ def gather_findings(run: Run, device: str) -> Findings:
     if holdout:
         initial_encoder = run.encoder(device, initial=True) if learns else None
         scores = _scores(images, holdout, features, initial_encoder)
-    elif learns and manifest.published:
+    has_enough_labels = holdout and len(holdout.members) >= ENOUGH_LABELS
+    if learns and manifest.published and not has_enough_labels:
         published = run.encoder(device, initial=True)
         retrieval = Retrievals(
             trained=_retrieval(images, encoder, features),

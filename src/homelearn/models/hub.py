@@ -29,7 +29,7 @@ def default_weights(name: str = DEFAULT_BACKBONE) -> str:
     if isinstance(cached, str):
         return cached
     _check_hub(name)
-    problem = f"Run this again, or `train --no-pretrained`: the download of {name} stopped"
+    problem = f"Run this again, as the download of {name} stopped"
     with explained(problem, Exception):
         return hub.hf_hub_download(f"timm/{name}", _FILE)
 
@@ -49,7 +49,7 @@ def _check_hub(name: str) -> None:
     if response is not None:
         raise HomelearnError(
             f"{_CANNOT_BE_HAD.format(name)}, which answers {response.status_code}. Run this "
-            f"again later, or `train --no-pretrained`. {_COPY}"
+            f"again later. `train` can do without them, with --no-pretrained. {_COPY}"
         )
 
 

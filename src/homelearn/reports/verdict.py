@@ -51,6 +51,7 @@ def judge(findings: Findings, rows: Rows, steps: int, is_pretrained: bool) -> Ve
     if is_pretrained and findings.retrieval:
         has_gained, reasons = _by_retrieval(findings.retrieval, findings.sampled)
     elif is_pretrained and findings.scores:
+        # Agreement in the MLP's steps says nothing beside the published backbone.
         has_gained, reasons = False, []
     else:
         has_gained, reasons = _by_agreement(rows)
