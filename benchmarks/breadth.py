@@ -2,7 +2,8 @@
 
 python benchmarks/breadth.py CIFAR10 [--counts 300 30000]
 
-The encoder is the small one, so that the commands' own costs show. Each includes its start-up.
+The encoder is the small one, so that the commands' own costs show, but `detect` has DINOv2.
+Each includes its start-up.
 """
 
 import argparse
@@ -13,8 +14,11 @@ import numpy as np
 from timing import timed_command
 
 
-def linked(cifar: Path, folder: Path, count: int) -> list[str]:
-    files = sorted(cifar.glob("*/*/*"))
+GOOD_IMAGES = 40
+
+
+def linked(cifar: Path, folder: Path, count: int, pattern: str = "*/*/*") -> list[str]:
+    files = sorted(cifar.glob(pattern))
     chosen = [files[p] for p in np.random.default_rng(0).choice(len(files), count, replace=False)]
     for file in chosen:
         (link := folder / file.relative_to(cifar)).parent.mkdir(parents=True, exist_ok=True)
@@ -26,6 +30,8 @@ def costs(cifar: Path, work: Path, count: int) -> dict[str, str]:
     data, run, rows, model = (work / name for name in ("data", "run", "rows.npz", "model"))
     names, labels, table = linked(cifar, data, count), work / "labels.csv", work / "out.csv"
     labels.write_text("path,label\n" + "".join(f"{n},{n.split('/')[1]}\n" for n in names[:50]))
+    good = work / "good"
+    linked(cifar, good, GOOD_IMAGES, "train/ship/*")
     short = ["--no-pretrained", "--epochs=1"]
     commands = {
         "inspect": ["inspect", data],
@@ -42,6 +48,7 @@ def costs(cifar: Path, work: Path, count: int) -> dict[str, str]:
         "check": ["check", run, data, "--out", work / "check"],
         "eval": ["eval", run, data],
         "audit": ["audit", rows],
+        "detect, a sixth of them": ["detect", good, data / "test", "--out", work / "verdicts"],
         "export": ["export", run, "--out", work / "export"],
     }
     return {
