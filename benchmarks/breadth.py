@@ -13,7 +13,6 @@ from pathlib import Path
 import numpy as np
 from timing import timed_command
 
-
 GOOD_IMAGES = 40
 
 

@@ -92,7 +92,7 @@ def export(
         **timm_facts(encoder),
         **({"classes": classes} if classes else {}),
     }
-    _check_folder(out, facts["source"], int8)
+    _check_folder(out, str(facts["source"]), int8)
     trained = None if classes else Run(run)
     probes = encoder_probes(preprocessing, data, trained) if int8 else None
     result = Export(path=str(out), format=format)
